@@ -1,0 +1,3 @@
+"""Reproduce, teach and audit Zero-1-to-3 and SpotLessSplats."""
+
+__version__ = "0.1.0"

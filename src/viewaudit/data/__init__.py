@@ -1,0 +1,1 @@
+"""Built-in objects and scenes, and readers of users' files."""

@@ -1,0 +1,1 @@
+"""Cameras and their conventions, rays and meshes."""
