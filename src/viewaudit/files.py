@@ -1,9 +1,11 @@
-"""Writes that either happen whole or not at all."""
+"""Listing files, and writes that either happen whole or not at all."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 @contextmanager
@@ -21,3 +23,19 @@ def atomic_write(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON. Infinity, which it lacks, becomes the string "Infinity", and NaN becomes null."""
+    constants = {"Infinity": "Infinity", "-Infinity": "-Infinity", "NaN": None}
+    plain = json.loads(json.dumps(value), parse_constant=constants.get)
+    return json.dumps(plain, indent=1, ensure_ascii=False) + "\n"
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file below `folder`, sorted, except hidden ones such as .DS_Store."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found, key=lambda path: path.parts)

@@ -85,7 +85,8 @@ def merge(parts: Sequence[Mesh]) -> Mesh:
 
     def atlas_uvs(part: Mesh) -> np.ndarray:
         # Staying between the outermost texel centres keeps the neighbours from bleeding in.
-        texels = part.vertex_uvs.clip(0, 1) * (np.array(part.texture.shape[1::-1]) - 1) + 0.5
+        size = np.array(part.texture.shape[1::-1])
+        texels = (part.vertex_uvs * size).clip(0.5, size - 0.5)
         return (texels + np.array([0, tops[id(part.texture)]])) / atlas.shape[1::-1]
 
     starts = np.cumsum([0] + [len(part.vertices) for part in parts])

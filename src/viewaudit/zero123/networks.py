@@ -5,7 +5,6 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from diffusers import UNet2DConditionModel
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -45,8 +44,10 @@ class OneTokenAttention:
         return attention.to_out[0](attention.to_v(encoder_hidden_states)).expand_as(hidden_states)
 
 
-def conditional_unet(in_channels: int, widths: Sequence[int], depth: int, token_size: int) -> UNet2DConditionModel:
+def conditional_unet(in_channels: int, widths: Sequence[int], depth: int, token_size: int) -> nn.Module:
     """Attention on all but the finest level. The token also scales and shifts every residual block."""
+    from diffusers import UNet2DConditionModel
+
     coarse_levels = len(widths) - 1
     unet = UNet2DConditionModel(
         in_channels=in_channels,

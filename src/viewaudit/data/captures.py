@@ -1,0 +1,26 @@
+"""A posed capture in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+STATIC, SHADOW, DISTRACTOR = 0, 128, 255  # the values of a true mask
+
+
+@dataclass(frozen=True)
+class View:
+    name: str  # the image's path within its folder, without the suffix
+    image: np.ndarray  # [H, W, 3] uint8, undistorted
+    viewmat: np.ndarray  # [4, 4]
+    K: np.ndarray  # [3, 3]
+    truth: np.ndarray | None = None  # [H, W] uint8, where it is known
+
+
+@dataclass(frozen=True)
+class Capture:
+    train: list[View]
+    test: list[View]
+    clean: list[View]  # training views without distractors, if the capture has them
+    points: np.ndarray  # [P, 3], from structure from motion
+    point_colours: np.ndarray  # [P, 3] in [0, 1]
+    split: str  # how the views were divided, in words

@@ -1,0 +1,67 @@
+"""The one reader and writer of image files."""
+
+from collections import defaultdict
+from pathlib import Path, PurePath
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from viewaudit.errors import UserError, require_file, require_folder
+from viewaudit.files import atomic_write, visible_files
+
+SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"}
+
+
+def image_key(relative: PurePath) -> str:
+    """What two names of one picture share: the relative path, without the suffix or letter case."""
+    return relative.with_suffix("").as_posix().casefold()
+
+
+def find_images(folder: Path) -> dict[str, Path]:
+    """The images below a folder, by `image_key`."""
+    found = defaultdict(list)
+    for path in visible_files(require_folder(folder, "image")):
+        if path.suffix.lower() in SUFFIXES:
+            found[image_key(path.relative_to(folder))].append(path)
+    if not found:
+        raise UserError(f"There are no images in {folder}.")
+    for first, *others in found.values():
+        if others:
+            raise UserError(f"{first} and {others[0]} have the same name. Keep only the one that you mean.")
+    return {key: paths[0] for key, paths in found.items()}
+
+
+def open_image(path: Path, upright: bool = True) -> Image.Image:
+    """Decoded. `upright` applies the EXIF rotation, which COLMAP's cameras ignore."""
+    try:
+        with Image.open(require_file(path, "image")) as image:
+            image.load()
+            return ImageOps.exif_transpose(image) if upright else image
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(f"Cannot read the image {path}: {error}") from error
+
+
+def read_rgba(path: Path, upright: bool = True) -> np.ndarray:
+    """[H, W, 4] float32 in [0, 1], with straight alpha."""
+    image = open_image(path, upright)
+    if image.mode.startswith("I;16") or image.mode == "F":  # converting these would clip them to 8 bits
+        grey = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
+        if not ((grey >= 0) & (grey <= 1)).all():
+            raise UserError(f"{path} holds floats outside [0, 1].")
+        return np.stack([grey, grey, grey, np.ones_like(grey)], axis=-1)
+    return np.asarray(image.convert("RGBA"), np.float32) / 255
+
+
+def over(rgba: np.ndarray, background: tuple[float, float, float] = (1, 1, 1)) -> np.ndarray:
+    """[..., 4] -> [..., 3], blended over a colour."""
+    return rgba[..., :3] * rgba[..., 3:] + np.asarray(background, rgba.dtype) * (1 - rgba[..., 3:])
+
+
+def to_uint8(image: np.ndarray) -> np.ndarray:
+    return image if image.dtype == np.uint8 else (image.astype(np.float32).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    """[H, W] or [H, W, 3 or 4], as uint8 or in [0, 1]."""
+    with atomic_write(path) as draft:
+        Image.fromarray(to_uint8(image)).save(draft, compress_level=1)

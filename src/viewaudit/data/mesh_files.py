@@ -1,0 +1,70 @@
+"""The one reader and writer of mesh files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from viewaudit.data.images import open_image, to_uint8
+from viewaudit.errors import UserError, choose, require_file, require_folder
+from viewaudit.files import atomic_write, visible_files
+from viewaudit.geometry.meshes import Mesh, merge
+
+SUFFIXES = {".glb", ".gltf", ".obj", ".ply", ".stl"}
+TURNS_TO_Z_UP = {"z": 0.0, "y": np.pi / 2}
+# Where Google Scanned Objects keep the texture that their material files misname or lack.
+TEXTURE_PLACES = ("texture.png", "../materials/textures/texture.png")
+
+
+def find_meshes(folder: Path) -> list[Path]:
+    paths = [path for path in visible_files(require_folder(folder, "mesh")) if path.suffix.lower() in SUFFIXES]
+    if not paths:
+        raise UserError(f"There are no meshes ({', '.join(sorted(SUFFIXES))}) in {folder}.")
+    return paths
+
+
+def read_mesh(path: Path, up: str = "z", textured: bool = True) -> Mesh:
+    """With +z up. `up` names the file's own up axis, which no format states reliably."""
+    import trimesh
+
+    turn = choose("up axis", up, TURNS_TO_Z_UP)
+    require_file(path, "mesh")
+    try:
+        parts = trimesh.load_scene(path, process=False, skip_materials=not textured).dump()
+    except Exception as error:  # each of trimesh's parsers fails in its own way
+        raise UserError(f"Cannot read the mesh {path}: {error}") from error
+    parts = [part for part in parts if isinstance(part, trimesh.Trimesh) and part.area > 0]
+    if not parts or not all(np.isfinite(part.vertices).all() for part in parts):
+        raise UserError(f"{path} holds no surface: it is empty, a point cloud, or has vertices that are not finite.")
+    meshes = [
+        Mesh(np.array(part.vertices), np.array(part.faces), **(_colouring(part.visual, path) if textured else {}))
+        for part in parts
+    ]
+    return merge(meshes).turned("x", turn)
+
+
+def _colouring(visual: Any, path: Path) -> dict[str, np.ndarray]:
+    if visual.kind != "texture":
+        return {"colours": np.array(visual.vertex_colors[:, :3]) / 255}
+    material = visual.material
+    image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
+    if image is not None and image.size == (2, 2):  # trimesh's placeholder, for a material that it could not load
+        image = None
+    if image is None and visual.uv is not None and path.suffix.lower() == ".obj":
+        image = next((open_image(path.parent / place) for place in TEXTURE_PLACES if (path.parent / place).exists()), None)
+        if image is None and material.name == "material_0":
+            raise UserError(f"{path} has texture coordinates, but its material file or texture is missing.")
+    if image is None or visual.uv is None:
+        return {"texture": np.array(material.main_color[:3], np.uint8).reshape(1, 1, 3)}
+    return {"uvs": np.array(visual.uv) * (1, -1) + (0, 1), "texture": np.array(image.convert("RGB"))}
+
+
+def write_mesh(path: Path, mesh: Mesh) -> None:
+    """With vertex colours. A .glb is turned to y up and linear colours, as glTF requires; other formats stay z up."""
+    import trimesh
+
+    colours = mesh.vertex_colours
+    if path.suffix == ".glb":
+        mesh, colours = mesh.turned("x", -np.pi / 2), colours**2.2
+    with atomic_write(path) as draft:
+        trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=to_uint8(colours), process=False).export(draft)

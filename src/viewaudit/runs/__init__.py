@@ -1,0 +1,1 @@
+"""Profiles, the run store and notebook execution. Nothing here knows a method."""

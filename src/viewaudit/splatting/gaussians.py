@@ -1,0 +1,113 @@
+"""The Gaussians of one scene, with their optimisers. They stay in the capture's own frame."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from viewaudit.data.captures import Capture, View
+from viewaudit.files import atomic_write
+from viewaudit.geometry.cameras import viewmat_centres
+from viewaudit.splatting.cpu.harmonics import DC
+from viewaudit.splatting.renderer import rasterization
+
+
+class Gaussians:
+    """`params` holds means [N, 3], log scales [N, 3], quats [N, 4], logit opacities [N], sh0 [N, 1, 3] and shN.
+
+    `stats` holds running sums [N], which follow their Gaussians through cloning, splitting and pruning.
+    """
+
+    def __init__(self, tensors: dict[str, Tensor], scene_scale: float) -> None:
+        self.params = {name: torch.nn.Parameter(tensor) for name, tensor in tensors.items()}
+        self.optimizers = {name: torch.optim.Adam([p], eps=1e-15, fused=True) for name, p in self.params.items()}
+        self.stats: dict[str, Tensor] = {}
+        self.scene_scale = scene_scale
+
+    @classmethod
+    def from_capture(cls, capture: Capture, sh_degree: int, seed: int, device: torch.device) -> Self:
+        """One faint, round Gaussian for each structure-from-motion point, as wide as the gap to its neighbours."""
+        centres = viewmat_centres(np.stack([view.viewmat for view in capture.train]))
+        scene_scale = 1.1 * float(np.linalg.norm(centres - centres.mean(axis=0), axis=1).max())
+        gaps = KDTree(capture.points).query(capture.points, k=4)[0][:, 1:]
+        widths = np.sqrt((gaps**2).mean(axis=1, keepdims=True)).clip(1e-5 * scene_scale)
+        count = len(capture.points)
+        arrays = {
+            "means": capture.points,
+            "scales": np.log(widths).repeat(3, axis=1),
+            "quats": np.random.default_rng(seed).random((count, 4)),
+            "opacities": np.full(count, np.log(0.1 / 0.9)),
+            "sh0": (capture.point_colours[:, None] - 0.5) / DC,
+            "shN": np.zeros((count, (sh_degree + 1) ** 2 - 1, 3)),
+        }
+        return cls({name: torch.tensor(a, dtype=torch.float32, device=device) for name, a in arrays.items()}, scene_scale)
+
+    def __len__(self) -> int:
+        return len(self.params["means"])
+
+    @property
+    def device(self) -> torch.device:
+        return self.params["means"].device
+
+    def coefficients(self, degree: int | None = None) -> Tensor:
+        """[N, K, 3]: all of them, or those that `degree` uses."""
+        higher = self.params["shN"]
+        if degree == 0 or not higher.shape[1]:
+            return self.params["sh0"]
+        if degree is not None and (degree + 1) ** 2 - 1 < higher.shape[1]:
+            higher = higher[:, : (degree + 1) ** 2 - 1]
+        return torch.cat([self.params["sh0"], higher], dim=1)
+
+    def render(self, view: View, coefficients: Tensor | None = None) -> tuple[Tensor, dict[str, Any]]:
+        """The image [H, W, 3] on black, not clamped, and the renderer's `info`."""
+        coefficients = self.coefficients() if coefficients is None else coefficients
+        viewmats, Ks = (torch.tensor(m[None], dtype=torch.float32, device=self.device) for m in (view.viewmat, view.K))
+        p, (height, width, _) = self.params, view.image.shape
+        shapes = p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid()
+        degree = round(coefficients.shape[1] ** 0.5) - 1
+        images, _, info = rasterization(
+            *shapes, coefficients, viewmats, Ks, width, height, near_plane=0.01 * self.scene_scale, sh_degree=degree
+        )
+        return images.squeeze(0), info
+
+    def accumulate(self, name: str, values: Tensor) -> None:
+        self.stats[name] = self.stats[name] + values if name in self.stats else values.float()
+
+    def step(self, rates: dict[str, float]) -> None:
+        for name, optimizer in self.optimizers.items():
+            if self.params[name].grad is not None:
+                optimizer.param_groups[0]["lr"] = rates[name]
+                optimizer.step()
+                self.params[name].grad = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "tensors": {name: parameter.detach() for name, parameter in self.params.items()},
+            "optimizers": {name: optimizer.state_dict() for name, optimizer in self.optimizers.items()},
+            "stats": self.stats,
+            "scene_scale": self.scene_scale,
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> Self:
+        gaussians = cls(state["tensors"], state["scene_scale"])
+        gaussians.stats = state["stats"]
+        for name, optimizer in gaussians.optimizers.items():
+            optimizer.load_state_dict(state["optimizers"][name])
+        return gaussians
+
+    @torch.no_grad()
+    def write_ply(self, path: Path, coefficients: Tensor | None = None) -> None:
+        """The usual 3DGS file. Degrees not trained are written as zeros, since some viewers expect all three."""
+        from gsplat import export_splats
+
+        coefficients = self.coefficients() if coefficients is None else coefficients
+        coefficients = torch.nn.functional.pad(coefficients, (0, 0, 0, 16 - coefficients.shape[1]))
+        tensors = {**self.params, "sh0": coefficients[:, :1], "shN": coefficients[:, 1:]}
+        # gsplat drops other broken Gaussians one by one, but for a single broken opacity it drops them all.
+        sound = self.params["opacities"].isfinite()
+        with atomic_write(path) as draft:
+            draft.write_bytes(export_splats(**{name: tensor[sound] for name, tensor in tensors.items()}))

@@ -1,0 +1,61 @@
+"""The settings of a 3DGS training. The defaults are the standard recipe, written for its 30,000 steps."""
+
+from dataclasses import dataclass
+
+from viewaudit.errors import require_positive
+
+FULL_STEPS = 30_000
+_RATES = {"means": 1.6e-4, "scales": 5e-3, "quats": 1e-3, "opacities": 5e-2, "sh0": 2.5e-3, "shN": 1.25e-4}
+# A run that is k times shorter multiplies each rate by k to this power. The standard rates barely move in a short run.
+_RATE_POWERS = {"means": 0.4, "scales": 0.25, "quats": 0.25, "opacities": 0.0, "sh0": 0.5, "shN": 0.5}
+
+
+@dataclass(frozen=True)
+class SplatRecipe:
+    """Fields that end in `_at` or `_every` count steps of the full run. `scaled` turns them into steps of this one."""
+
+    steps: int = FULL_STEPS
+    sh_degree: int = 3
+    sh_raised_every: int = 1000
+    densify_start_at: int = 500
+    densify_stop_at: int = 15_000
+    opacity_reset_every: int | None = 3000  # resetting also switches on the pruning of very large Gaussians
+    grow_gradient: float = 2e-4
+    final_position_rate: float = 0.01  # as a share of the first
+
+    def __post_init__(self) -> None:
+        require_positive(steps=self.steps)
+
+    @property
+    def shortening(self) -> float:
+        return FULL_STEPS / self.steps
+
+    def scaled(self, full_steps: int) -> int:
+        return max(1, round(full_steps / self.shortening))
+
+    @property
+    def window(self) -> int:
+        """Steps between refinements. It must see most of the photos, so it shrinks only in the very shortest runs."""
+        return min(100, max(1, self.steps // 12))
+
+    def rates(self, step: int, scene_scale: float) -> dict[str, float]:
+        rates = {name: rate * max(1, self.shortening) ** _RATE_POWERS[name] for name, rate in _RATES.items()}
+        rates["means"] *= scene_scale * self.final_position_rate ** (step / self.steps)
+        return rates
+
+    def degree(self, step: int) -> int:
+        return min(step // self.scaled(self.sh_raised_every), self.sh_degree)
+
+    def densifying(self, step: int) -> bool:
+        return step < self.scaled(self.densify_stop_at)
+
+    def refines(self, step: int) -> bool:
+        return self.densifying(step) and step > self.scaled(self.densify_start_at) and step % self.window == 0
+
+    def resets_opacity(self, step: int) -> bool:
+        if self.opacity_reset_every is None or step == 0:
+            return False
+        return self.densifying(step) and step % self.scaled(self.opacity_reset_every) == 0
+
+    def prunes_large(self, step: int) -> bool:
+        return self.opacity_reset_every is not None and step > self.scaled(self.opacity_reset_every)

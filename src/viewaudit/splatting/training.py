@@ -1,0 +1,128 @@
+"""The 3DGS training loop: one photo a step, an L1 loss, and hooks for anything else."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from viewaudit.data.captures import Capture
+from viewaudit.devices import default_device, step_generator
+from viewaudit.progress import progress
+from viewaudit.resume import ResumeFile
+from viewaudit.splatting import densification
+from viewaudit.splatting.gaussians import Gaussians
+from viewaudit.splatting.recipe import SplatRecipe
+
+
+@dataclass
+class Step:
+    number: int
+    view: int  # the index among the training views
+    gaussians: Gaussians
+    rendered: Tensor  # [H, W, 3], attached to the graph
+    error: Tensor  # [H, W, 3]: rendered minus photo, detached
+    info: dict[str, Any]
+    generator: torch.Generator
+    weights: Tensor | None = None  # [H, W]: each pixel's weight in the loss, if a plugin sets it
+
+
+class Plugin(nn.Module):
+    """Hooks into the loop, called in the order given. Its `state_dict` is saved with an unfinished training."""
+
+    optimizer: torch.optim.Optimizer | None = None  # for its own parameters, if it has any
+
+    def get_extra_state(self) -> dict[str, Any] | None:
+        return self.optimizer.state_dict() if self.optimizer else None
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        if self.optimizer:
+            self.optimizer.load_state_dict(state)
+
+    def recolour(self, coefficients: Tensor, view: int | None) -> Tensor:
+        """Change the SH coefficients [N, K, 3] for one training view, or for new views if `view` is None."""
+        return coefficients
+
+    def before_backward(self, step: Step) -> None:
+        """May set `step.weights`."""
+
+    def after_update(self, step: Step) -> None:
+        """Called after the Gaussians' optimisers have stepped, and before any refinement."""
+
+
+class Trained(NamedTuple):
+    gaussians: Gaussians
+    errors: Tensor  # [steps]: the mean absolute error over all pixels, whatever their weights
+    counts: Tensor  # [steps]: the number of Gaussians
+    seconds: float
+
+
+def recoloured(coefficients: Tensor, plugins: Sequence[Plugin], view: int | None) -> Tensor:
+    for plugin in plugins:
+        coefficients = plugin.recolour(coefficients, view)
+    return coefficients
+
+
+def view_order(views: int, steps: int, seed: int) -> list[int]:
+    """Every view once, in a new order each time round."""
+    rng = np.random.default_rng(seed)
+    return np.concatenate([rng.permutation(views) for _ in range(-(-steps // views))]).tolist()
+
+
+def train(
+    capture: Capture,
+    recipe: SplatRecipe,
+    plugins: Sequence[Plugin] = (),
+    seed: int = 0,
+    resume: ResumeFile | None = None,
+    device: torch.device | None = None,
+) -> Trained:
+    device, resume = device or default_device(), resume or ResumeFile(None)
+    gaussians, parts = Gaussians.from_capture(capture, recipe.sh_degree, seed, device), nn.ModuleList(plugins).to(device)
+    errors, counts, done, seconds = torch.zeros(recipe.steps, device=device), [], 0, 0.0
+    if saved := resume.load(device):
+        gaussians = Gaussians.from_state_dict(saved["gaussians"])
+        parts.load_state_dict(saved["plugins"])
+        errors, counts, done, seconds = saved["progress"]
+    photos = [torch.from_numpy(view.image).to(device) for view in capture.train]
+    order = view_order(len(photos), recipe.steps, seed)
+    # Compile or load the kernels before the clock starts.
+    for degree in range(recipe.sh_degree + 1):
+        torch.autograd.grad(gaussians.render(capture.train[0], gaussians.coefficients(degree))[0].sum(), gaussians.params["means"])
+
+    def snapshot() -> dict[str, Any]:
+        return {"gaussians": gaussians.state_dict(), "plugins": parts.state_dict(), "progress": (errors, counts, done, seconds)}
+
+    for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
+        started, view = time.perf_counter(), order[number]
+        coefficients = recoloured(gaussians.coefficients(recipe.degree(number)), plugins, view)
+        rendered, info = gaussians.render(capture.train[view], coefficients)
+        error = rendered.detach().sub(photos[view], alpha=1 / 255)
+        step = Step(number, view, gaussians, rendered, error, info, step_generator(seed, number, device))
+        for plugin in plugins:
+            plugin.before_backward(step)
+        info["means2d"].retain_grad()  # only now, or a plugin's own backward pass would add to it
+        rendered.backward(l1_gradient(step))
+        gaussians.step(recipe.rates(number, gaussians.scene_scale))
+        if recipe.densifying(number):
+            densification.record_gradients(gaussians, info)
+        for plugin in plugins:
+            plugin.after_update(step)
+        if recipe.refines(number):
+            densification.refine(gaussians, recipe, number, step.generator.initial_seed() + 2**40)
+        if recipe.resets_opacity(number):
+            densification.reset_opacity(gaussians)
+        errors[number] = error.abs().mean()
+        counts.append(len(gaussians))
+        done, seconds = number + 1, seconds + time.perf_counter() - started
+        resume.save_if_due(snapshot)
+    return Trained(gaussians, errors.cpu(), torch.tensor(counts), seconds)
+
+
+def l1_gradient(step: Step) -> Tensor:
+    """[H, W, 3]: the gradient of mean(weights · |rendered - photo|). The mean is over all pixels, masked or not."""
+    scale = 1 / step.error.numel()
+    return step.error.sign().mul_(scale if step.weights is None else scale * step.weights[..., None])

@@ -1,0 +1,56 @@
+"""SLS-mlp's classifier: from a pixel's features and position to the probability that it is an inlier."""
+
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+FREQUENCIES = 20
+HIDDEN = 16
+
+
+@cache
+def positional_code(length: int, device: torch.device) -> Tensor:
+    """[length, 40]: sines, then cosines, of 2ᵏπ times the position along one axis."""
+    angles = torch.linspace(0, torch.pi, length, dtype=torch.float64)[:, None] * 2 ** torch.arange(FREQUENCIES)
+    return torch.cat([angles.sin(), angles.cos()], dim=1).float().to(device)
+
+
+@cache
+def upsampling_matrix(coarse: int, fine: int, device: torch.device) -> Tensor:
+    """[fine, coarse]: linear interpolation along one axis."""
+    return functional.interpolate(torch.eye(coarse, device=device)[None], fine, mode="linear")[0].T.contiguous()
+
+
+class PixelClassifier(nn.Module):
+    """Linear, ReLU, linear, sigmoid, on the upsampled features and the two positional codes.
+
+    The first layer commutes with upsampling, so it is applied at the features' own resolution and only its 16 outputs
+    are upsampled. The result is the same, for a small fraction of the time and memory.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first = nn.Linear(channels + 4 * FREQUENCIES, HIDDEN)
+        self.second = nn.Linear(HIDDEN, 1)
+
+    def forward(self, features: Tensor, height: int, width: int) -> Tensor:
+        """[h, w, C] -> [H, W]."""
+        (rows, columns, channels), device = features.shape, features.device
+        on_features, on_rows, on_columns = self.first.weight.split([channels, 2 * FREQUENCIES, 2 * FREQUENCIES], dim=1)
+        coarse = functional.linear(features, on_features, self.first.bias).mT  # [h, 16, w]
+        wide = coarse @ upsampling_matrix(columns, width, device).T + on_columns @ positional_code(width, device).T
+        hidden = (upsampling_matrix(rows, height, device) @ wide.flatten(1)).view(height, HIDDEN, width)
+        hidden = hidden + (positional_code(height, device) @ on_rows.T)[..., None]
+        logits = torch.bmm(self.second.weight.expand(height, 1, HIDDEN), hidden.relu_()).squeeze(1)
+        return (logits + self.second.bias).sigmoid()
+
+    def lipschitz_term(self) -> Tensor:
+        """The released code's product of the largest weights, but with its gradient."""
+        return self.first.weight.abs().max() * self.second.weight.abs().max()
+
+
+def hinge_loss(probability: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
+    """Push up on the sure inliers, down on the sure outliers, and leave the pixels between to the features."""
+    return ((sure_inliers.float() - probability).relu() + (probability - possible_inliers.float()).relu()).mean()

@@ -1,0 +1,115 @@
+"""The three ways to mask distractors, and the warm-up and sampling that they share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from viewaudit.splatting.recipe import SplatRecipe
+from viewaudit.splatting.training import Plugin, Step
+from viewaudit.spotless.classifier import PixelClassifier, hinge_loss
+from viewaudit.spotless.clusters import cluster_features, cluster_vote
+from viewaudit.spotless.features import FeatureFiles
+from viewaudit.spotless.residuals import ResidualHistogram, colour_residuals, robust_filter
+
+
+@dataclass(frozen=True)
+class MaskRecipe:
+    """The defaults are the paper's, and the released code's where the paper is silent."""
+
+    inlier_share: float = 0.7  # RobustFilter and SLS-agg
+    label_shares: tuple[float, float] = (0.5, 0.9)  # SLS-mlp: sure inliers below the first, outliers above the second
+    warm_up_rate: float | None = 3e-4  # β₁, for the full run. None: trust the mask from the first step
+    sampled: bool = True  # False: use the probability as a weight
+    histogram_bins: int = 1000
+    histogram_discount: float = 0.95
+    histogram_stop_at: int | None = None
+    clusters: int = 100
+    lipschitz_weight: float = 0.5
+    classifier_rate: float = 1e-3
+
+
+def warm_up(full_step: float, rate: float | None) -> float:
+    """α: the chance that a pixel is trained on whatever the mask says. It falls from 1 in a staircase."""
+    return 0.0 if rate is None else math.exp(-rate * math.floor((full_step + 1) / 1.5))
+
+
+class RobustFilter(Plugin):
+    """Masks by colour residual alone. The other two methods refine its verdict with features."""
+
+    needs_features = False
+    shares: Tensor
+
+    def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles | None) -> None:
+        super().__init__()
+        self.recipe, self.splat, self._features = recipe, splat, features
+        self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount)
+        self.register_buffer("shares", torch.tensor([recipe.inlier_share, *recipe.label_shares]))
+
+    def features(self, view: int) -> Tensor:
+        assert self._features is not None
+        return self._features[view].to(self.shares.device)
+
+    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
+        """M* [H, W]."""
+        return robust_filter(residuals, self.histogram.quantiles(self.shares)[0]).float()
+
+    def learn(self, probability: Tensor, residuals: Tensor) -> None:
+        """For a mask that has parameters of its own."""
+
+    def before_backward(self, step: Step) -> None:
+        residuals = colour_residuals(step.error)
+        probability = self.inlier_probability(step.view, residuals)
+        self.learn(probability, residuals)
+        alpha = warm_up(step.number * self.splat.shortening, self.recipe.warm_up_rate)
+        step.weights = alpha + (1 - alpha) * probability.detach()
+        if self.recipe.sampled:
+            draws = torch.rand(residuals.shape, generator=step.generator, device=residuals.device)
+            step.weights = (draws < step.weights).float()
+        stop = self.recipe.histogram_stop_at
+        if stop is None or step.number < self.splat.scaled(stop):
+            self.histogram.update(residuals)
+
+
+class ClusterMask(RobustFilter):
+    """SLS-agg: each cluster of features votes as one."""
+
+    needs_features = True
+
+    def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
+        super().__init__(recipe, splat, features)
+        self.labels: dict[int, Tensor] = {}
+
+    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
+        if view not in self.labels:
+            self.labels[view] = cluster_features(self.features(view), self.recipe.clusters).to(residuals.device)
+        return cluster_vote(self.labels[view], super().inlier_probability(view, residuals)).float()
+
+
+class ClassifierMask(RobustFilter):
+    """SLS-mlp: a small network learns, from all the photos, what distractors look like."""
+
+    needs_features = True
+    optimizer: torch.optim.Optimizer
+
+    def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
+        super().__init__(recipe, splat, features)
+        self.classifier = PixelClassifier(features[0].shape[-1])
+        self.optimizer = torch.optim.Adam(self.classifier.parameters(), recipe.classifier_rate, fused=True)
+
+    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
+        return self.classifier(self.features(view), *residuals.shape)
+
+    def learn(self, probability: Tensor, residuals: Tensor) -> None:
+        _, strict, lenient = self.histogram.quantiles(self.shares)
+        loss = hinge_loss(probability, robust_filter(residuals, strict), robust_filter(residuals, lenient))
+        if self.recipe.lipschitz_weight:
+            loss = loss + self.recipe.lipschitz_weight * self.classifier.lipschitz_term()
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+
+
+MASKS: dict[str, Any] = {"robust-filter": RobustFilter, "sls-agg": ClusterMask, "sls-mlp": ClassifierMask}

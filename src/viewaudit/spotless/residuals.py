@@ -1,0 +1,41 @@
+"""From colour residuals to a first mask. In every mask, 1 or True means *inlier*: the pixel is trained on."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def colour_residuals(error: Tensor) -> Tensor:
+    """Rendered minus photo [H, W, 3] -> the mean absolute difference [H, W]."""
+    return error.abs() @ error.new_full((3,), 1 / 3)
+
+
+def robust_filter(residuals: Tensor, threshold: Tensor) -> Tensor:
+    """[H, W] bool: a pixel is an inlier if its residual is small, or if most of its 3×3 neighbourhood's are."""
+    small = residuals < threshold
+    padded = functional.pad(small.to(torch.uint8), (1, 1, 1, 1))
+    columns = padded[:-2] + padded[1:-1] + padded[2:]
+    return small | (columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] >= 5)
+
+
+class ResidualHistogram(nn.Module):
+    """Residuals pooled over recent steps, since a single photo may be all clutter or have none."""
+
+    counts: Tensor
+
+    def __init__(self, bins: int, discount: float) -> None:
+        super().__init__()
+        self.discount = discount
+        self.register_buffer("counts", torch.zeros(bins))
+
+    def update(self, residuals: Tensor) -> None:
+        self.counts.mul_(self.discount).add_(torch.histc(residuals, len(self.counts), min=0, max=1))
+
+    def quantiles(self, shares: Tensor) -> Tensor:
+        """The residuals [Q] below which these shares [Q] of pixels lie, or 1 before the first update.
+
+        Each is its bin's right edge. The released code takes the left, which empties the mask on an exact fit.
+        """
+        cumulative = self.counts.cumsum(0)
+        edges = (torch.searchsorted(cumulative, shares * cumulative[-1]) + 1) / len(self.counts)
+        return torch.where(cumulative[-1] > 0, edges, 1.0)

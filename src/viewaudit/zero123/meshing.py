@@ -1,0 +1,57 @@
+"""From a field to a mesh, by the paper's steps: upsample, smooth, threshold, erode, march cubes."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from skimage.measure import marching_cubes
+
+from viewaudit.geometry.meshes import Mesh
+from viewaudit.zero123.field import HALF_SIDE, VoxelField, density
+
+# The paper's box is ±1. Its threshold is a multiple of the mean over that box, most of which is empty.
+PAPER_BOX_SHARE = HALF_SIDE**3
+
+
+@dataclass(frozen=True)
+class ExportRule:
+    threshold: float  # a density, or if `relative` a multiple of the smoothed volume's mean
+    relative: bool = False
+    smoothing: int = 3  # the mean filter's width, in upsampled cells
+    erosion: int = 1  # the minimum filter's width; 1 is none
+    fill: bool = True  # fill cavities, which no camera could see into
+
+
+DEFAULT_RULE = ExportRule(threshold=4.0)
+# Its 7 and 5 cells of 0.01 are about 3 and 3 of ours, at the default resolution.
+PAPER_RULE = ExportRule(threshold=8, relative=True, smoothing=3, erosion=3, fill=False)
+
+
+@torch.no_grad()
+def filtered_density(field: VoxelField, rule: ExportRule) -> tuple[np.ndarray, float]:
+    """The volume [2R, 2R, 2R] that is cut, and the level at which to cut it."""
+    raw = torch.nn.functional.interpolate(field.grid[None, :1], scale_factor=2, mode="trilinear")
+    smoothed = ndimage.uniform_filter(density(raw)[0, 0].cpu().numpy(), rule.smoothing, mode="constant")
+    level = rule.threshold * (PAPER_BOX_SHARE * float(smoothed.mean()) if rule.relative else 1)
+    return ndimage.minimum_filter(smoothed, rule.erosion), level
+
+
+def surface(volume: np.ndarray, level: float, fill: bool = False) -> Mesh | None:
+    """The closed surface, in world units, round the cells of a volume that exceed `level`. None if there are none."""
+    inside = volume > level
+    if not inside.any():
+        return None
+    if fill:
+        volume = np.where(ndimage.binary_fill_holes(inside) & ~inside, volume.max(), volume)
+    vertices, faces, _, _ = marching_cubes(np.pad(volume, 1), level, gradient_direction="ascent")
+    return Mesh(((vertices - 0.5) / len(volume) * 2 - 1) * HALF_SIDE, faces)
+
+
+@torch.no_grad()
+def export_mesh(field: VoxelField, rule: ExportRule = DEFAULT_RULE) -> Mesh | None:
+    """With vertex colours, in the field's own frame: z up and full size, unlike the paper's script."""
+    mesh = surface(*filtered_density(field, rule), rule.fill)
+    if mesh is None:
+        return None
+    return replace(mesh, colours=field.sample(torch.tensor(mesh.vertices).to(field.grid))[1].cpu().numpy())
