@@ -12,6 +12,10 @@ class UserError(ValueError):
     """The command line prints this as one message and exits with status 2."""
 
 
+class NotebookError(RuntimeError):
+    """A notebook failed for a reason that is not the user's mistake. The exit status is 1."""
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> UserError:
     names = list(valid)
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)

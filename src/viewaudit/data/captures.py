@@ -24,3 +24,9 @@ class Capture:
     points: np.ndarray  # [P, 3], from structure from motion
     point_colours: np.ndarray  # [P, 3] in [0, 1]
     split: str  # how the views were divided, in words
+
+    @property
+    def occlusion(self) -> float | None:
+        """The share of training pixels that show a distractor, if true masks are known."""
+        shares = [(view.truth == DISTRACTOR).mean() for view in self.train if view.truth is not None]
+        return float(np.mean(shares)) if shares else None

@@ -1,12 +1,13 @@
 """Pasting cut-outs over a capture's training views, which gives real photos true masks and a clean twin."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from viewaudit.data.captures import DISTRACTOR, STATIC, Capture, View
+from viewaudit.data.colmap import CaptureFiles, read_capture
 from viewaudit.data.images import find_images, open_image
 from viewaudit.errors import UserError
 
@@ -58,3 +59,17 @@ def paste_clutter(capture: Capture, folder: Path, share: float, seed: int) -> Ca
     cutouts = read_cutouts(folder, max(capture.train[0].image.shape))
     train = [_cluttered(view, cutouts, share * rng.uniform(0.5, 1.5), rng) for view in capture.train]
     return replace(capture, train=train, clean=capture.clean or capture.train)
+
+
+@dataclass(frozen=True)
+class CaptureSource:
+    """A capture on disk, and the cut-outs to paste over it, if any."""
+
+    files: CaptureFiles
+    clutter: Path | None = None
+    clutter_share: float = 0.27
+    clutter_seed: int = 0
+
+    def read(self) -> Capture:
+        capture = read_capture(self.files)
+        return paste_clutter(capture, self.clutter, self.clutter_share, self.clutter_seed) if self.clutter else capture

@@ -83,8 +83,7 @@ def read_capture(files: CaptureFiles) -> Capture:
             mask = open_image(masks[key], upright=False).convert("L").resize(photo.size, Image.Resampling.NEAREST)
             truth = _resample(np.array(mask)[..., None], sources, order=0)[..., 0]
         viewmat = np.vstack([entry.cam_from_world().matrix(), [0, 0, 0, 1]])
-        stem = "/".join(part for part in name.with_suffix("").parts if part != "/")
-        return View(stem, _resample(np.array(photo), sources, order=1), viewmat, K, truth)
+        return View(str(name.with_suffix("")), _resample(np.array(photo), sources, order=1), viewmat, K, truth)
 
     with ThreadPoolExecutor(4) as pool:
         views = list(pool.map(read_view, posed))

@@ -38,8 +38,11 @@ class SplatRecipe:
         """Steps between refinements. It must see most of the photos, so it shrinks only in the very shortest runs."""
         return min(100, max(1, self.steps // 12))
 
+    def rate_boost(self, power: float) -> float:
+        return max(1, self.shortening) ** power
+
     def rates(self, step: int, scene_scale: float) -> dict[str, float]:
-        rates = {name: rate * max(1, self.shortening) ** _RATE_POWERS[name] for name, rate in _RATES.items()}
+        rates = {name: rate * self.rate_boost(_RATE_POWERS[name]) for name, rate in _RATES.items()}
         rates["means"] *= scene_scale * self.final_position_rate ** (step / self.steps)
         return rates
 

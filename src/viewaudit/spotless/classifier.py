@@ -36,7 +36,7 @@ class PixelClassifier(nn.Module):
         self.second = nn.Linear(HIDDEN, 1)
 
     def forward(self, features: Tensor, height: int, width: int) -> Tensor:
-        """[h, w, C] -> [H, W]."""
+        """[h, w, C] -> the probability's logits [H, W]."""
         (rows, columns, channels), device = features.shape, features.device
         on_features, on_rows, on_columns = self.first.weight.split([channels, 2 * FREQUENCIES, 2 * FREQUENCIES], dim=1)
         coarse = functional.linear(features, on_features, self.first.bias).mT  # [h, 16, w]
@@ -44,13 +44,23 @@ class PixelClassifier(nn.Module):
         hidden = (upsampling_matrix(rows, height, device) @ wide.flatten(1)).view(height, HIDDEN, width)
         hidden = hidden + (positional_code(height, device) @ on_rows.T)[..., None]
         logits = torch.bmm(self.second.weight.expand(height, 1, HIDDEN), hidden.relu_()).squeeze(1)
-        return (logits + self.second.bias).sigmoid()
+        return logits + self.second.bias
 
     def lipschitz_term(self) -> Tensor:
         """The released code's product of the largest weights, but with its gradient."""
         return self.first.weight.abs().max() * self.second.weight.abs().max()
 
 
-def hinge_loss(probability: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
-    """Push up on the sure inliers, down on the sure outliers, and leave the pixels between to the features."""
+def hinge_loss(logits: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
+    """The paper's: push up on the sure inliers, down on the sure outliers, and leave the pixels between alone."""
+    probability = logits.sigmoid()
     return ((sure_inliers.float() - probability).relu() + (probability - possible_inliers.float()).relu()).mean()
+
+
+def cross_entropy_loss(logits: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
+    """Ours, on the same labels. The hinge's gradient vanishes once the sigmoid saturates, even where it is wrong."""
+    labelled = sure_inliers | ~possible_inliers
+    return functional.binary_cross_entropy_with_logits(logits, sure_inliers.float(), labelled.float())
+
+
+LABEL_LOSSES = {"hinge": hinge_loss, "cross-entropy": cross_entropy_loss}

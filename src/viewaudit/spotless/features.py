@@ -1,6 +1,6 @@
 """Semantic features of the training photos, kept at their own resolution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +41,22 @@ class FeatureFiles:
 
     def path(self, view: int) -> Path:
         return self.folder / f"{view:05}.npy"
+
+    def write_standardised(self, features: Iterable[np.ndarray]) -> None:
+        """Centred on the capture's mean and scaled to unit variance.
+
+        Raw DINOv2 tokens share a large offset. With it, SLS-mlp's sigmoid saturates at "all inlier" within a few steps
+        and the hinge loss cannot bring it back. Clustering is the same either way.
+        """
+        self.folder.mkdir(exist_ok=True)
+        moments = []
+        for view, own in enumerate(features):
+            np.save(self.path(view), own)
+            moments.append([np.power(own, power, dtype=np.float64).mean(axis=(0, 1)) for power in (1, 2)])
+        mean, square = np.mean(moments, axis=0)
+        deviation = np.sqrt((square - mean**2).mean())
+        for view in range(len(moments)):
+            np.save(self.path(view), ((np.load(self.path(view)) - mean) / deviation).astype(np.float16))
 
     def __getitem__(self, view: int) -> Tensor:
         """[h, w, C] float32."""

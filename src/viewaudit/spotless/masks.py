@@ -9,7 +9,7 @@ from torch import Tensor
 
 from viewaudit.splatting.recipe import SplatRecipe
 from viewaudit.splatting.training import Plugin, Step
-from viewaudit.spotless.classifier import PixelClassifier, hinge_loss
+from viewaudit.spotless.classifier import LABEL_LOSSES, PixelClassifier
 from viewaudit.spotless.clusters import cluster_features, cluster_vote
 from viewaudit.spotless.features import FeatureFiles
 from viewaudit.spotless.residuals import ResidualHistogram, colour_residuals, robust_filter
@@ -27,6 +27,7 @@ class MaskRecipe:
     histogram_discount: float = 0.95
     histogram_stop_at: int | None = None
     clusters: int = 100
+    label_loss: str = "hinge"
     lipschitz_weight: float = 0.5
     classifier_rate: float = 1e-3
 
@@ -56,15 +57,14 @@ class RobustFilter(Plugin):
         """M* [H, W]."""
         return robust_filter(residuals, self.histogram.quantiles(self.shares)[0]).float()
 
-    def learn(self, probability: Tensor, residuals: Tensor) -> None:
-        """For a mask that has parameters of its own."""
+    def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
+        """M* during training, when a mask that has parameters also updates them."""
+        return self.inlier_probability(view, residuals)
 
     def before_backward(self, step: Step) -> None:
         residuals = colour_residuals(step.error)
-        probability = self.inlier_probability(step.view, residuals)
-        self.learn(probability, residuals)
         alpha = warm_up(step.number * self.splat.shortening, self.recipe.warm_up_rate)
-        step.weights = alpha + (1 - alpha) * probability.detach()
+        step.weights = alpha + (1 - alpha) * self.learn_and_predict(step.view, residuals)
         if self.recipe.sampled:
             draws = torch.rand(residuals.shape, generator=step.generator, device=residuals.device)
             step.weights = (draws < step.weights).float()
@@ -97,19 +97,23 @@ class ClassifierMask(RobustFilter):
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
         super().__init__(recipe, splat, features)
         self.classifier = PixelClassifier(features[0].shape[-1])
-        self.optimizer = torch.optim.Adam(self.classifier.parameters(), recipe.classifier_rate, fused=True)
+        rate = recipe.classifier_rate * splat.rate_boost(0.5)
+        self.optimizer = torch.optim.Adam(self.classifier.parameters(), rate, fused=True)
 
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
-        return self.classifier(self.features(view), *residuals.shape)
+        return self.classifier(self.features(view), *residuals.shape).sigmoid()
 
-    def learn(self, probability: Tensor, residuals: Tensor) -> None:
+    def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
+        logits = self.classifier(self.features(view), *residuals.shape)
         _, strict, lenient = self.histogram.quantiles(self.shares)
-        loss = hinge_loss(probability, robust_filter(residuals, strict), robust_filter(residuals, lenient))
+        labels = robust_filter(residuals, strict), robust_filter(residuals, lenient)
+        loss = LABEL_LOSSES[self.recipe.label_loss](logits, *labels)
         if self.recipe.lipschitz_weight:
             loss = loss + self.recipe.lipschitz_weight * self.classifier.lipschitz_term()
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
+        return logits.detach().sigmoid()
 
 
 MASKS: dict[str, Any] = {"robust-filter": RobustFilter, "sls-agg": ClusterMask, "sls-mlp": ClassifierMask}

@@ -40,8 +40,8 @@ class Recipe:
 RECIPES = {
     "default": Recipe(
         name="default",
-        splat=SplatRecipe(opacity_reset_every=None, sh_degree=0),
-        mask=MaskRecipe(warm_up_rate=3e-3, lipschitz_weight=0),
+        splat=SplatRecipe(opacity_reset_every=None, sh_degree=1),
+        mask=MaskRecipe(label_shares=(0.5, 0.8), warm_up_rate=3e-3, label_loss="cross-entropy", lipschitz_weight=0),
         appearance=False,
         ubp_quantity="loss",
         ubp_threshold=1e-14,

@@ -3,16 +3,17 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+
+from viewaudit.devices import default_device
 from viewaudit.errors import UserError
 from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import CameraBand
-
-if TYPE_CHECKING:
-    import torch
-
-    from viewaudit.zero123.model import ViewModel
+from viewaudit.zero123.model import ModelConfig, ViewModel
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).parent / "weights"
@@ -31,8 +32,6 @@ def model_file(name: str | Path) -> Path:
 
 def model_header(name: str | Path) -> dict[str, Any]:
     """The model's `config`, and `notes` on how it was trained."""
-    from safetensors import SafetensorError, safe_open
-
     path = model_file(name)
     try:
         with safe_open(path, "np") as file:
@@ -44,27 +43,23 @@ def model_header(name: str | Path) -> dict[str, Any]:
     return header
 
 
-def load_model(name: str | Path = "small", device: "torch.device | str | None" = None) -> "ViewModel":
-    """A shipped model by name, or a file that `save_model` wrote."""
-    import torch
-    from safetensors.torch import load_file
-
-    from viewaudit.devices import default_device
-    from viewaudit.zero123.model import ModelConfig, ViewModel
-
+def model_config(name: str | Path) -> ModelConfig:
     def frozen(fields: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
     fields = frozen(model_header(name)["config"])
+    return ModelConfig(**fields | {"cameras": CameraBand(**frozen(fields["cameras"]))})
+
+
+def load_model(name: str | Path = "small", device: torch.device | str | None = None) -> ViewModel:
+    """A shipped model by name, or a file that `save_model` wrote."""
     with torch.random.fork_rng([]):  # building a network draws weights, which must not shift the caller's seed
-        model = ViewModel(ModelConfig(**fields | {"cameras": CameraBand(**frozen(fields["cameras"]))}))
+        model = ViewModel(model_config(name))
     model.load_state_dict(load_file(model_file(name)))
     return model.to(device or default_device(), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
-def save_model(model: "ViewModel", path: Path, notes: dict[str, Any]) -> None:
-    from safetensors.torch import save
-
+def save_model(model: ViewModel, path: Path, notes: dict[str, Any]) -> None:
     header = {"format": FORMAT_VERSION, "config": asdict(model.config), "notes": notes}
     weights = {key: value.half().contiguous().cpu() for key, value in model.state_dict().items()}
     with atomic_write(path) as draft:

@@ -1,6 +1,6 @@
 """A voxel radiance field, and its differentiable volume rendering on white."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -32,6 +32,12 @@ class VoxelField(nn.Module):
     def __init__(self, resolution: int) -> None:
         super().__init__()
         self.grid = nn.Parameter(torch.zeros(4, resolution, resolution, resolution))
+
+    @classmethod
+    def from_grid(cls, grid: np.ndarray) -> Self:
+        field = cls(grid.shape[-1])
+        field.grid.data = torch.from_numpy(grid)
+        return field
 
     @property
     def cell(self) -> float:

@@ -18,23 +18,23 @@ PAPER_BOX_SHARE = HALF_SIDE**3
 class ExportRule:
     threshold: float  # a density, or if `relative` a multiple of the smoothed volume's mean
     relative: bool = False
-    smoothing: int = 3  # the mean filter's width, in upsampled cells
-    erosion: int = 1  # the minimum filter's width; 1 is none
+    smoothing: float = 0.07  # the mean filter's width, where an object is 1 long
+    erosion: float = 0.0  # the minimum filter's width
     fill: bool = True  # fill cavities, which no camera could see into
 
 
 DEFAULT_RULE = ExportRule(threshold=4.0)
-# Its 7 and 5 cells of 0.01 are about 3 and 3 of ours, at the default resolution.
-PAPER_RULE = ExportRule(threshold=8, relative=True, smoothing=3, erosion=3, fill=False)
+PAPER_RULE = ExportRule(threshold=8, relative=True, smoothing=0.07, erosion=0.05, fill=False)
 
 
 @torch.no_grad()
 def filtered_density(field: VoxelField, rule: ExportRule) -> tuple[np.ndarray, float]:
     """The volume [2R, 2R, 2R] that is cut, and the level at which to cut it."""
     raw = torch.nn.functional.interpolate(field.grid[None, :1], scale_factor=2, mode="trilinear")
-    smoothed = ndimage.uniform_filter(density(raw)[0, 0].cpu().numpy(), rule.smoothing, mode="constant")
+    smoothing, erosion = (2 * int(width / field.cell) + 1 for width in (rule.smoothing, rule.erosion))  # odd, in cells
+    smoothed = ndimage.uniform_filter(density(raw)[0, 0].cpu().numpy(), smoothing, mode="constant")
     level = rule.threshold * (PAPER_BOX_SHARE * float(smoothed.mean()) if rule.relative else 1)
-    return ndimage.minimum_filter(smoothed, rule.erosion), level
+    return ndimage.minimum_filter(smoothed, erosion), level
 
 
 def surface(volume: np.ndarray, level: float, fill: bool = False) -> Mesh | None:

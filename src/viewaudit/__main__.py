@@ -1,0 +1,3 @@
+from viewaudit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Published numbers, experiments, statistics, claims and tables."""

@@ -1,0 +1,47 @@
+"""Claims of the form "A beats B", and the rule that decides them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pandas as pd
+
+from viewaudit.audit.statistics import Interval, paired_difference
+
+
+class Claim(NamedTuple):
+    key: str
+    statement: str
+    evidence: str  # "views", "shapes" or "splats"
+    better: str
+    worse: str
+    metric: str  # one for which more is better
+
+
+CLAIMS = (
+    Claim("Z1", "The model follows the relative camera", "views", "Zero-1-to-3", "flipped pose", "psnr"),
+    Claim("Z1", "The model follows the relative camera", "views", "Zero-1-to-3", "no move", "psnr"),
+    Claim("Z2", "Its views beat the baselines'", "views", "Zero-1-to-3", "Image Variations", "psnr"),
+    Claim("Z2", "Its views beat the baselines'", "views", "Zero-1-to-3", "copy the input", "psnr"),
+    Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "SJC-I", "iou"),
+    Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "input view only", "iou"),
+    Claim("S1", "Distractors damage 3DGS", "splats", "3DGS clean", "3DGS", "psnr"),
+    Claim("S2", "A residual mask recovers much of the loss", "splats", "RobustFilter", "3DGS", "psnr"),
+    Claim("S3", "Features add to that", "splats", "SLS-mlp", "RobustFilter", "psnr"),
+    Claim("S4", "SLS-mlp is more accurate than SLS-agg", "splats", "SLS-mlp", "SLS-agg", "psnr"),
+)
+
+
+def verdict(difference: Interval) -> str:
+    """A small setting can support a claim's direction, never its value. With no interval, neither side is true."""
+    if difference.n == 0:
+        return "not run"
+    return "direction holds" if difference.low > 0 else "contradicted" if difference.high < 0 else "inconclusive"
+
+
+def verdicts(evidence: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    rows = []
+    for claim in CLAIMS:
+        difference = paired_difference(evidence[claim.evidence], claim.better, claim.worse, claim.metric)
+        row = {"claim": f"{claim.key}: {claim.statement}", "comparison": f"{claim.better} minus {claim.worse}"}
+        rows.append(row | {"metric": claim.metric, **difference._asdict(), "verdict": verdict(difference)})
+    return pd.DataFrame(rows).rename(columns={"mean": "measured"})

@@ -1,0 +1,68 @@
+"""Means and 95 % intervals. The *unit* is what is sampled independently: an object, or a scene with one seed.
+
+Items are tables with the columns `method` and `unit`, and one for each metric.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from viewaudit.runs.store import Run
+
+MIN_UNITS = 3
+
+
+class Interval(NamedTuple):
+    mean: float
+    low: float  # NaN with fewer than three units
+    high: float
+    n: int
+
+
+def interval(values: pd.Series) -> Interval:
+    """Student's interval. Missing values are left out, and `n` counts the rest."""
+    values = values.dropna()
+    count, mean = len(values), float(values.mean())
+    if count < MIN_UNITS or not np.isfinite(mean):
+        return Interval(mean, np.nan, np.nan, count)
+    margin = float(stdtrit(count - 1, 0.975) * values.sem())
+    return Interval(mean, mean - margin, mean + margin, count)
+
+
+def _by_unit(items: pd.DataFrame, method: str, metric: str) -> pd.Series:
+    own = items[items.method == method]
+    return own[metric].astype(float).groupby(own.unit).mean()
+
+
+def summarise(items: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """One interval for each method."""
+    methods = list(items.method.unique())
+    return pd.DataFrame([interval(_by_unit(items, method, metric)) for method in methods], index=methods)
+
+
+def means(items: pd.DataFrame, *metrics: str) -> pd.DataFrame:
+    return pd.DataFrame({metric: summarise(items, metric)["mean"] for metric in metrics})
+
+
+def paired_difference(items: pd.DataFrame, first: str, second: str, metric: str) -> Interval:
+    return interval(_by_unit(items, first, metric) - _by_unit(items, second, metric))
+
+
+def run_items(run: Run) -> pd.DataFrame:
+    return pd.DataFrame(run.values["items"])
+
+
+def splat_items(runs: Mapping[str, Sequence[Run]]) -> pd.DataFrame:
+    """One row for each run, with its test views averaged."""
+    rows = [
+        {"method": method, "unit": position}
+        | run_items(run).drop(columns="view").astype(float).mean().to_dict()
+        | {"gaussians": run.values["gaussians"], "seconds": run.values["training_seconds"]}
+        | {f"mask_{name}": value for name, value in run.values["mask"].items()}
+        for method, own in runs.items()
+        for position, run in enumerate(own)
+    ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,60 @@
+"""One table as CSV, Markdown and LaTeX. Every form carries the labels that say where its numbers come from."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from tabulate import tabulate
+
+from viewaudit.files import write_text
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: pd.DataFrame
+    labels: dict[str, str]  # by kind of number: published, recomputed or measured
+
+    def cells(self) -> list[list[str]]:
+        """Rounded for reading. An empty cell says why it is empty."""
+        blanks = {"published": "none", "measured": "not run"}
+
+        def text(column: str, value: Any) -> str:
+            if pd.isna(value):
+                return blanks.get(column, "")
+            if isinstance(value, float):
+                return f"{value:g}" if column == "published" else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+            return str(value)
+
+        return [[text(str(column), value) for column, value in row.items()] for row in self.rows.to_dict("records")]
+
+    def markdown(self) -> str:
+        def escaped(text: str) -> str:
+            return re.sub(r"([\\`*_\[\]<>|$&])", r"\\\1", " ".join(text.split()))
+
+        cells = [list(map(escaped, row)) for row in self.cells()]
+        grid = tabulate(cells, list(self.rows.columns), "github", disable_numparse=True)
+        labels = "".join(f"- **{kind}**: {escaped(label)}\n" for kind, label in self.labels.items())
+        return f"### {self.title}\n\n{grid}\n\n{labels}"
+
+    def latex(self) -> str:
+        grid = tabulate(self.cells(), list(self.rows.columns), "latex_booktabs", disable_numparse=True)
+        labels = tabulate(self.labels.items(), tablefmt="latex").replace("{ll}", r"{lp{0.75\linewidth}}", 1)
+        return f"\\begin{{table}}\n\\caption{{{self.title}}}\n{grid}\n\n{labels}\n\\end{{table}}\n"
+
+    def csv(self) -> str:
+        labelled = self.rows.assign(**{f"{kind}_label": label for kind, label in self.labels.items()})
+        return labelled.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown()
+
+    def __repr__(self) -> str:
+        return f"<Table: {self.title}>"
+
+
+def write_table(stem: Path, table: Table) -> None:
+    for suffix, text in {".csv": table.csv(), ".md": table.markdown(), ".tex": table.latex()}.items():
+        write_text(stem.with_suffix(suffix), text)

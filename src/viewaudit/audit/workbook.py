@@ -1,0 +1,41 @@
+"""What a notebook opens first: a profile, and the folder that its results go to."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from viewaudit.errors import UserError
+from viewaudit.runs.profiles import PROFILES, Profile, load_profile
+from viewaudit.runs.store import RunStore
+
+OUT_VARIABLE = "VIEWAUDIT_OUT"
+
+
+@dataclass(frozen=True)
+class Workbook:
+    profile: Profile
+    out: Path
+
+    @property
+    def store(self) -> RunStore:
+        return RunStore(self.out / "results")
+
+    def require_builtin_data(self, key: str) -> None:
+        if not self.profile.builtin_data:
+            raise UserError(f"The profile {self.profile.name} runs on your data. Set {key} with -p, or in a profile file.")
+
+    def expect(self, what: str, value: float, reference: float, within: float) -> None:
+        """Check a trained result against the unchanged `quick` profile's, which moves a little between processors."""
+        if self.profile != PROFILES["quick"]:
+            print(f"{what}: no reference value for this profile")
+        elif abs(value - reference) <= within:
+            print(f"{what}: within {within:g} of {reference:g}")
+        else:
+            raise AssertionError(f"{what} is {value:.4g}, which is not within {within:g} of {reference:g}.")
+
+
+def open_workbook(profile: str, out: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Workbook:
+    """With no `out`, results go to $VIEWAUDIT_OUT or else to the current folder."""
+    return Workbook(load_profile(profile, overrides), Path(out or os.environ.get(OUT_VARIABLE, ".")))

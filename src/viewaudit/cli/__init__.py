@@ -1,0 +1,27 @@
+"""The `viewaudit` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from viewaudit.cli import run, score, splat, views
+from viewaudit.errors import NotebookError, UserError
+
+app = typer.Typer(
+    help="Reproduce, teach and audit Zero-1-to-3 and SpotLessSplats.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(cls=run.PairedOptionCommand)(run.run)
+for command in (score.score, score.score_mesh, views.views, views.reconstruct, splat.splat):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="viewaudit")
+    except (UserError, NotebookError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, NotebookError) else 2)

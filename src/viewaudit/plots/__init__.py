@@ -1,0 +1,83 @@
+"""The figures that notebooks share, in one style that is safe for colour-blind readers."""
+
+import inspect
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from IPython.display import Markdown, display
+
+from viewaudit.data.images import over, read_rgba
+
+BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY = "#0072B2 #E69F00 #009E73 #D55E00 #CC79A7 #56B4E9 #777777".split()  # noqa: SIM905
+
+plt.rcParams.update(
+    {
+        "axes.prop_cycle": plt.cycler(color=[BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY]),
+        "axes.spines.right": False,
+        "axes.spines.top": False,
+        "axes.titlesize": 10,
+        "figure.constrained_layout.use": True,
+        "figure.dpi": 90,
+        "font.size": 9,
+        "legend.frameon": False,
+        "text.parse_math": False,  # users' file names stay text
+    }
+)
+
+
+def show_source(*objects: Any) -> None:
+    """The package's own code, so that a notebook needs no second copy of it."""
+    code = "\n\n".join(textwrap.dedent(inspect.getsource(item)) for item in objects)
+    display(Markdown(f"```python\n{code}```"))
+
+
+def _as_array(image: Any) -> np.ndarray:
+    if isinstance(image, Path):
+        return over(read_rgba(image))
+    if hasattr(image, "detach"):
+        image = image.detach().cpu().numpy()
+    if image.ndim == 3 and image.shape[0] == 3:
+        image = image.transpose(1, 2, 0)
+    return image if image.dtype == np.uint8 else image.astype(float).clip(0, 1)
+
+
+def image_grid(rows: Mapping[str, Sequence[Any]], columns: Sequence[str] = (), width: float = 1.15) -> None:
+    """Labelled rows of files, arrays or tensors. Single channels run from black at 0 to white at 1."""
+    arrays = {label: [_as_array(image) for image in row] for label, row in rows.items()}
+    first = next(iter(arrays.values()))[0]
+    count, height = max(map(len, arrays.values())), width * first.shape[0] / first.shape[1]
+    size = count * width + 1.2 * any(rows), len(rows) * height + 0.35 * bool(columns)
+    _, grid = plt.subplots(len(rows), count, figsize=size, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for axes, (label, row) in zip(grid, arrays.items(), strict=True):
+        axes[0].set_ylabel(textwrap.fill(label, 16), rotation=0, ha="right", va="center")
+        for axis, image in zip(axes, row, strict=False):
+            axis.imshow(image, cmap="gray", vmin=0, vmax=255 if image.dtype == np.uint8 else 1, interpolation="nearest")
+            axis.spines[:].set(visible=True, color="#dddddd")
+        for axis in axes[len(row) :]:
+            axis.set_axis_off()
+    for axis, title in zip(grid[0], columns, strict=False):
+        axis.set_title(title, fontsize=9)
+    plt.show()
+
+
+def panels(count: int, height: float = 2.7, **options: Any) -> Any:
+    """A row of axes."""
+    return plt.subplots(1, count, figsize=(min(4.2 * count, 10), height), squeeze=False, **options)[1][0]
+
+
+def interval_plot(summaries: Mapping[str, pd.DataFrame]) -> None:
+    """One panel for each axis label: every method's mean, with its 95 % interval where there is one."""
+    methods = list(next(iter(summaries.values())).index)
+    axes = panels(len(summaries), 0.28 * len(methods) + 0.8, sharey=True)
+    for axis, (label, summary) in zip(axes, summaries.items(), strict=True):
+        own = summary.reindex(methods)
+        axis.errorbar(own["mean"], methods, xerr=(own.high - own["mean"]).fillna(0), fmt="o")
+        axis.set_xlabel(label)
+        axis.grid(color="#eeeeee")
+    axes[0].set_ylim(len(methods) - 0.5, -0.5)
+    plt.show()

@@ -1,0 +1,112 @@
+"""Running the notebooks in order, through papermill."""
+
+import ast
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import papermill
+import yaml
+from ipykernel.kernelspec import make_ipkernel_cmd
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+from pydantic import TypeAdapter, ValidationError
+
+from viewaudit.errors import NotebookError, UserError, unknown_name
+from viewaudit.networks import MissingNetworkError
+from viewaudit.runs.fingerprints import PACKAGE
+from viewaudit.runs.profiles import PROFILE_KEYS, load_profile
+
+# A wheel carries them inside the package, and a checkout beside it.
+NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
+_RUNNER_PARAMETERS = ("profile", "out", "overrides")
+
+
+class _OwnKernel(AsyncKernelManager):
+    """This very interpreter, whatever kernels are registered."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        command = make_ipkernel_cmd(extra_arguments=["--log-level=ERROR"])
+        return KernelSpec(argv=command, language="python", env={"TQDM_DISABLE": "1"})
+
+
+def _literal(path: Path) -> str:
+    """papermill reads braces in a path as a template."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+def find_notebooks(names: Sequence[str]) -> list[Path]:
+    """By path, name or number. With no names, all twelve."""
+    bundled = {path.stem: path for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
+
+    def find(name: str) -> Path:
+        if name.endswith(".ipynb") and Path(name).is_file():
+            return Path(name)
+        for stem, path in bundled.items():
+            if name.removesuffix(".ipynb").zfill(2) in (stem, *stem.split("_", 1)):
+                return path
+        raise unknown_name("notebook", name, bundled)
+
+    return [find(name) for name in names] or list(bundled.values())
+
+
+def _own_defaults(notebook: Path) -> dict[str, Any]:
+    declared = papermill.inspect_notebook(_literal(notebook), parameters={})
+    return {name: ast.literal_eval(p["default"]) for name, p in declared.items() if name not in _RUNNER_PARAMETERS}
+
+
+def _typed_like(default: Any, name: str, text: str) -> Any:
+    try:
+        return text if default is None else TypeAdapter(type(default)).validate_python(text)
+    except ValidationError as error:
+        raise UserError(f"{name} cannot be {text!r}: {error.errors()[0]['msg']}") from error
+
+
+def _profile_value(text: str) -> Any:
+    """Left as text for the profile to convert, so that a folder may be called `2024` or `no`."""
+    if text in ("null", "None"):
+        return None
+    try:
+        return yaml.safe_load(text) if text.startswith("[") else text
+    except yaml.YAMLError as error:
+        raise UserError(f"{text!r} is not a list such as [a, b].") from error
+
+
+def run_notebooks(names: Sequence[str], profile: str, out: Path, parameters: Mapping[str, str]) -> Path:
+    """`parameters` are profile keys or the notebooks' own parameters. Returns the folder of executed notebooks."""
+    notebooks = {path: _own_defaults(path) for path in find_notebooks(names)}
+    valid = [*PROFILE_KEYS, *(name for defaults in notebooks.values() for name in defaults)]
+    if unknown := [name for name in parameters if name not in valid]:
+        raise unknown_name("parameter", unknown[0], valid)
+    overrides = {name: _profile_value(text) for name, text in parameters.items() if name in PROFILE_KEYS}
+    executed = out / "results" / "notebooks" / load_profile(profile, overrides).name
+    plan = {
+        path: {"profile": profile, "out": str(out), "overrides": overrides}
+        | {name: _typed_like(defaults[name], name, text) for name, text in parameters.items() if name in defaults}
+        for path, defaults in notebooks.items()
+    }
+    executed.mkdir(parents=True, exist_ok=True)
+    for number, (path, own) in enumerate(plan.items(), start=1):
+        label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
+        _execute(path, executed / path.name, own, label)
+        print(f"{label}: {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return executed
+
+
+def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str) -> None:
+    bar = {"desc": label, "leave": False, "disable": not sys.stderr.isatty()}
+    try:
+        papermill.execute_notebook(
+            _literal(notebook), _literal(copy), parameters, progress_bar=bar, kernel_manager_class=_OwnKernel
+        )
+    except papermill.PapermillExecutionError as error:
+        place = f"{notebook.stem} stopped at cell In [{error.exec_count}]"
+        if error.ename in (UserError.__name__, MissingNetworkError.__name__):
+            raise UserError(f"{place}: {error.evalue}") from error
+        raise NotebookError(f"{place}: {error.ename}: {error.evalue}\nThe traceback is in {copy}.") from error
+    except DeadKernelError as error:
+        raise NotebookError(f"The kernel died in {notebook.stem}, perhaps for lack of memory. See {copy}.") from error

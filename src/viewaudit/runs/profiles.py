@@ -1,0 +1,143 @@
+"""Profiles: how large each experiment is, and on whose data it runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic_core.core_schema import ValidationInfo
+
+from viewaudit.errors import UserError, choose, require_folder, unknown_name
+from viewaudit.runs.fingerprints import hash_json
+
+
+def _existing_folder(path: Path, info: ValidationInfo) -> Path:
+    return require_folder((Path(info.context or ".") / path.expanduser()).resolve(), "data")
+
+
+Folder = Annotated[Path, AfterValidator(_existing_folder)]  # relative to the file that names it
+Folders = Annotated[tuple[Folder, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Objects(_Section):
+    """The objects whose novel views are scored."""
+
+    folder: Folder | None = None  # of meshes; None: built-in objects
+    up: Literal["z", "y"] = "z"
+    count: PositiveInt | None = None  # None: every mesh in the folder, or `builtin` built-in objects
+    builtin: PositiveInt = 16
+    targets: PositiveInt = 3
+
+
+class Finetuning(_Section):
+    objects: PositiveInt = 400
+    steps: PositiveInt = 100
+    batch_size: PositiveInt = 32
+
+
+class Reconstruction(_Section):
+    objects: PositiveInt = 3
+    steps: PositiveInt = 150
+    resolution: Annotated[int, Field(ge=8, le=200)] = 32
+
+
+class Splatting(_Section):
+    captures: Folders = ()  # COLMAP folders; none: built-in scenes
+    factor: PositiveInt | None = None
+    clutter: Folder | None = None  # of cut-outs to paste over the captures
+    scenes: PositiveInt = 1
+    views: Annotated[int, Field(ge=8)] = 72
+    width: Annotated[int, Field(ge=32)] = 112
+    occlusion: Annotated[float, Field(gt=0, le=0.6)] = 0.2
+    steps: PositiveInt = 800
+    seeds: PositiveInt = 1
+    recipe: str = "paper"
+    feature_side: Annotated[int, Field(ge=56)] = 336
+
+
+class Profile(_Section):
+    """The defaults are the `quick` profile."""
+
+    name: str = "quick"
+    model: str = "small"
+    builtin_data: bool = True  # False: the user must supply objects and captures
+    objects: Objects = Objects()
+    finetuning: Finetuning = Finetuning()
+    reconstruction: Reconstruction = Reconstruction()
+    splatting: Splatting = Splatting()
+
+
+PROFILES = {
+    "quick": Profile(),
+    "laptop": Profile(
+        name="laptop",
+        objects=Objects(builtin=200, targets=4),
+        finetuning=Finetuning(objects=10_000, steps=4000, batch_size=64),
+        reconstruction=Reconstruction(objects=40, steps=250),
+        splatting=Splatting(scenes=3, views=120, width=192, steps=2000, seeds=3, feature_side=504),
+    ),
+    "paper": Profile(
+        name="paper",
+        builtin_data=False,
+        objects=Objects(targets=16),
+        finetuning=Finetuning(objects=160_000, steps=50_000, batch_size=512),
+        reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
+        splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700),
+    ),
+}
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+PROFILE_KEYS = [key for key in _flatten(Profile().model_dump()) if key != "name"]
+
+
+def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) -> Profile:
+    settings = profile.model_dump()
+    for key, value in _flatten(overrides).items():
+        if key not in PROFILE_KEYS:
+            raise unknown_name("profile key", key, PROFILE_KEYS)
+        section, _, field = key.rpartition(".")
+        (settings[section] if section else settings)[field] = value
+    try:
+        return Profile.model_validate(settings, context=folder)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"][:2]))
+        raise UserError(f"{key} cannot be {first['input']!r}: {first['msg'].removeprefix('Value error, ')}") from error
+
+
+def _read_profile_file(path: Path) -> Profile:
+    try:
+        settings = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise UserError(f"{path} must hold keys and values, such as `base: quick`.")
+    return _overridden(choose("base profile", str(settings.pop("base", "quick")), PROFILES), settings, path.parent)
+
+
+def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None = None) -> Profile:
+    """A built-in profile or a YAML file, with overrides by dotted key, such as {"splatting.steps": 500}."""
+    path = Path(name)
+    if path.is_file():
+        base = _read_profile_file(path)
+    elif path.suffix:
+        raise UserError(f"No profile file at {path}.")
+    else:
+        base = choose("profile", str(name), PROFILES)
+    profile, label = _overridden(base, overrides or {}, Path()), path.stem
+    # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.
+    if profile != PROFILES.get(label, base):
+        label += "-" + hash_json(profile.model_dump(mode="json"))[:6]
+    return profile.model_copy(update={"name": label})

@@ -1,0 +1,49 @@
+"""A tiny capture that Gaussians can fit exactly, with square distractors and features that reveal them."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from viewaudit.data.captures import DISTRACTOR, Capture, View
+from viewaudit.data.images import to_uint8
+from viewaudit.geometry.cameras import CameraBand, orbit_viewmats, pinhole
+from viewaudit.splatting.gaussians import Gaussians
+from viewaudit.spotless.features import FeatureFiles
+
+SIDE, CELL = 48, 4
+
+
+def blob_capture(views=24):
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-1, 1, (400, 3)) * (1.6, 1.6, 0.15)
+    blank = np.zeros((SIDE, SIDE, 3), np.uint8)
+    viewmats = orbit_viewmats(CameraBand((45, 75), (2, 2.4)).sample(rng, views + 4))
+    cameras = [View(f"{index:02}", blank, viewmat, pinhole(SIDE, SIDE)) for index, viewmat in enumerate(viewmats)]
+    capture = Capture(cameras, [], [], points, 0.5 + 0.3 * np.sin(points @ rng.normal(0, 3, (3, 3))), "by position")
+    truth = Gaussians.from_capture(capture, 0, 0, torch.device("cpu"))
+    truth.params["opacities"].data.fill_(2)
+    clean = [replace(view, image=to_uint8(truth.render(view)[0].detach().numpy())) for view in cameras]
+
+    def cluttered(view):
+        top, left = CELL * rng.integers(0, 7, 2)
+        image, mask = view.image.copy(), np.zeros((SIDE, SIDE), np.uint8)
+        image[top : top + 24, left : left + 24] = 255 * rng.integers(0, 2, 3)
+        mask[top : top + 24, left : left + 24] = DISTRACTOR
+        return replace(view, image=image, truth=mask)
+
+    return replace(capture, train=[cluttered(view) for view in clean[4:]], test=clean[:4], clean=clean[4:])
+
+
+def revealing_features(capture, folder):
+    files, rng = FeatureFiles(folder), np.random.default_rng(0)
+    for index, view in enumerate(capture.train):
+        signal = np.where(view.truth[::CELL, ::CELL, None] == DISTRACTOR, 1.0, -1.0)
+        np.save(files.path(index), (signal + rng.normal(0, 0.3, (*signal.shape[:2], 32))).astype(np.float16))
+    return files
+
+
+@torch.no_grad()
+def held_out_psnr(gaussians, capture):
+    errors = [(gaussians.render(view)[0].clamp(0, 1).cpu().numpy() - view.image / 255) ** 2 for view in capture.test]
+    return -10 * np.log10(np.mean(errors))
