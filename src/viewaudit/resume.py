@@ -25,6 +25,6 @@ class ResumeFile:
 
     def save_if_due(self, state: Callable[[], dict[str, Any]]) -> None:
         if self.path is not None and time.monotonic() - self.saved_at >= self.every_seconds:
-            with atomic_write(self.path) as draft:
-                torch.save(state(), draft)
+            with atomic_write(self.path) as draft, draft.open("wb") as file:
+                torch.save(state(), file)
             self.saved_at = time.monotonic()

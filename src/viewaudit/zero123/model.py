@@ -30,8 +30,8 @@ class ModelConfig:
     token_size: int = 128
     pose_scale: float = 3.0
     snr_divisor: float = 36.0
-    sampling_steps: int = 12
-    guidance: float = 2.0
+    sampling_steps: int = 8
+    guidance: float = 1.5
     cameras: CameraBand = CameraBand()  # noqa: RUF009  (frozen)
 
 

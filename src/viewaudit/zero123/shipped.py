@@ -39,7 +39,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("out", type=Path, help="where the checkpoints go; run again to resume")
     parser.add_argument("--objects", type=int, default=160_000, help="each takes 147 kB on the host and the device")
     parser.add_argument("--base-steps", type=int, default=2_500)
-    parser.add_argument("--steps", type=int, default=50_000)
+    parser.add_argument("--steps", type=int, default=58_500)
     parser.add_argument("--batch-size", type=int, default=512)
     options = parser.parse_args(arguments)
 
