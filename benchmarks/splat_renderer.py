@@ -29,7 +29,7 @@ def compare(count: int, width: int, height: int) -> None:
         torch.autograd.grad(loss, [means, quats, scales, coefficients])
 
     own, baseline = median_milliseconds(ours, gsplat_without_compositing)
-    print(f"{count:>9,} Gaussians at {width}×{height}: {own:6.1f} ms against {baseline:6.1f} ms, ratio {own / baseline:.2f}")
+    print(f"{count:>9,} at {width}×{height}: {own:6.1f} ms against {baseline:6.1f} ms, ratio {own / baseline:.2f}")
 
 
 if __name__ == "__main__":

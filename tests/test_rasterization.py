@@ -66,10 +66,17 @@ def test_matches_gsplats_cuda_renderer_with_gradients(name, device):
 
     assert torch.equal(info["radii"][0], tensors["radii"])
     visible = (info["radii"][0] > 0).all(dim=-1)
-    found = {"image": image[0], "alpha": alpha[0], "grad_means2d": means2d.grad[0], "absgrad_means2d": means2d.absgrad[0]}
+    found = {
+        "image": image[0],
+        "alpha": alpha[0],
+        "grad_means2d": means2d.grad[0],
+        "absgrad_means2d": means2d.absgrad[0],
+    }
     found |= {f"grad_{key}": tensors[key].grad for key in INPUTS}
     errors = {key: relative_error(value, tensors[key]) for key, value in found.items()}
-    errors |= {key: relative_error(info[key][0][visible], tensors[key][visible]) for key in ("means2d", "conics", "depths")}
+    errors |= {
+        key: relative_error(info[key][0][visible], tensors[key][visible]) for key in ("means2d", "conics", "depths")
+    }
     print(f"largest relative error: {max(errors.values()):.1e}")
     assert all(error < 1e-4 for error in errors.values()), errors
 
@@ -158,7 +165,9 @@ def test_gradients_do_not_depend_on_the_thread_count():
 def test_kernels_are_right_on_a_processor_without_wide_vectors(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     test = f"{__file__}::test_matches_gsplats_cuda_renderer_with_gradients[rgb-cpu]"
-    result = subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=environment, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", test], env=environment, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stdout
 
 

@@ -1,5 +1,6 @@
 """Progress bars, on standard error. TQDM_DISABLE=1 silences them."""
 
+import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,4 +10,5 @@ T = TypeVar("T")
 
 
 def progress(items: Iterable[T], label: str, total: int | None = None, done: int = 0) -> Iterable[T]:
-    return tqdm(items, desc=label, total=total, initial=done, leave=False, delay=1, mininterval=0.5)
+    pause = 0.5 if sys.stderr.isatty() else 5  # a log file keeps every update
+    return tqdm(items, desc=label, total=total, initial=done, leave=False, delay=2 * pause, mininterval=pause)

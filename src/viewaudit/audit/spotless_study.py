@@ -45,7 +45,6 @@ def sources(book: Workbook) -> list[CaptureSource]:
     sizes = book.profile.splatting
     if sizes.captures:
         return [CaptureSource(find_capture(folder, sizes.factor), sizes.clutter) for folder in sizes.captures]
-    book.require_builtin_data("splatting.captures")
     configs = [Tabletop(seed, sizes.occlusion, sizes.views, width=sizes.width) for seed in range(sizes.scenes)]
     files = [find_capture(book.store.run(scenes.tabletop, config).folder / scenes.CAPTURE, 1) for config in configs]
     return [CaptureSource(replace(own, name=f"built-in tabletop {seed}")) for seed, own in enumerate(files)]

@@ -25,7 +25,9 @@ class Table:
             if pd.isna(value):
                 return blanks.get(column, "")
             if isinstance(value, float):
-                return f"{value:g}" if column == "published" else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+                return (
+                    f"{value:g}" if column == "published" else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+                )
             return str(value)
 
         return [[text(str(column), value) for column, value in row.items()] for row in self.rows.to_dict("records")]

@@ -44,7 +44,9 @@ def splat_setting(runs: Sequence[Run]) -> str:
         width, height = run.values["size"]
         occlusion = run.values["occlusion"]
         hidden = "" if occlusion is None else f", {100 * occlusion:.0f} percent occluded"
-        return f"{run.config['source']['files']['name']} ({width}x{height}, {run.values['training_views']} views{hidden})"
+        return (
+            f"{run.config['source']['files']['name']} ({width}x{height}, {run.values['training_views']} views{hidden})"
+        )
 
     scenes, seeds = ", ".join(dict.fromkeys(map(scene, runs))), len({run.config["seed"] for run in runs})
     return (
@@ -75,7 +77,9 @@ def _spotless_tables(items: pd.DataFrame, setting: str) -> dict[str, Table]:
     def table(title: str, cells: pd.DataFrame, metrics: Sequence[str]) -> Table:
         return beside(title, cells, items[items.method.isin(cells.method)], metrics, setting)
 
-    figure_8, figure_10, table_1 = (published_table("SpotLessSplats", name) for name in ("Fig. 8", "Fig. 10", "Table 1"))
+    figure_8, figure_10, table_1 = (
+        published_table("SpotLessSplats", name) for name in ("Fig. 8", "Fig. 10", "Table 1")
+    )
     table_1 = table_1.replace({"method": {"SLS-mlp (UBP setting not stated)": "SLS-mlp"}})
     table_1 = table_1.assign(dataset="RobustNeRF's Crab (2), without saying whether SLS-mlp has UBP")
     figure_8 = figure_8[figure_8.scene == "mean"]
@@ -100,7 +104,9 @@ def build_tables(records: Records) -> dict[str, Table]:
     splat_runs = {role.removeprefix("splats/"): runs for role, runs in records.items() if role.startswith("splats/")}
     evidence = {"views": run_items(views), "shapes": run_items(shapes), "splats": splat_items(splat_runs)}
     settings = views.values["setting"], shapes.values["setting"], splat_setting(splat_runs["3DGS"])
-    label = "here, as paired differences. Views: {}. Shapes: {}. Splats: {}. The columns {}".format(*settings, INTERVALS)
+    label = "here, as paired differences. Views: {}. Shapes: {}. Splats: {}. The columns {}".format(
+        *settings, INTERVALS
+    )
     return {
         **_zero123_tables(views, shapes),
         **_spotless_tables(evidence["splats"], settings[2]),

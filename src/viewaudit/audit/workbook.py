@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from viewaudit.errors import UserError
 from viewaudit.runs.profiles import PROFILES, Profile, load_profile
 from viewaudit.runs.store import RunStore
 
@@ -21,10 +20,6 @@ class Workbook:
     @property
     def store(self) -> RunStore:
         return RunStore(self.out / "results")
-
-    def require_builtin_data(self, key: str) -> None:
-        if not self.profile.builtin_data:
-            raise UserError(f"The profile {self.profile.name} runs on your data. Set {key} with -p, or in a profile file.")
 
     def expect(self, what: str, value: float, reference: float, within: float) -> None:
         """Check a trained result against the unchanged `quick` profile's, which moves a little between processors."""

@@ -22,7 +22,6 @@ SWEPT_THRESHOLDS = (0.5, 1.0, 2.0, 4.0, 8.0, 12.0, 16.0, 24.0, 32.0)
 def scored_objects(book: Workbook) -> ObjectSet:
     objects = book.profile.objects
     if objects.folder is None:
-        book.require_builtin_data("objects.folder")
         return ObjectSet(tuple(range(objects.count or objects.builtin)))
     return ObjectSet(tuple(range(len(find_meshes(objects.folder))))[: objects.count], objects.folder, objects.up)
 
@@ -54,7 +53,7 @@ def finetuned_views(book: Workbook) -> Run:
 
 def fields(book: Workbook, method: str = "Zero-1-to-3") -> list[Run]:
     sizes, objects = book.profile.reconstruction, reconstructed_objects(book)
-    sjc = SjcConfig(sizes.steps, sizes.resolution, prior_weight=0.0 if method == "input view only" else 1.0)
+    sjc = SjcConfig(sizes.steps, sizes.resolution, prior=method != "input view only")
     model = model_file(BASE if method == "SJC-I" else book.profile.model)
     configs = [reconstruction.Reconstruction(model, objects.only(index), sjc) for index in objects.indices]
     return [book.store.run(reconstruction.sjc_field, config) for config in configs]
@@ -64,8 +63,8 @@ def _mesh_scores(book: Workbook, methods: tuple[str, ...], rules: list[ExportRul
     sizes, objects = book.profile.reconstruction, reconstructed_objects(book)
     files = tuple((m, tuple(run.folder / reconstruction.FIELD for run in fields(book, m))) for m in methods)
     setting = (
-        f"{Path(book.profile.model).stem} with {sizes.steps} SJC steps on an RGB grid of side {sizes.resolution}, on "
-        f"{len(objects.indices)} {objects.label}; {export}; shape protocol viewaudit"
+        f"the model {Path(book.profile.model).stem} and {sizes.steps} SJC steps on an RGB grid of side "
+        f"{sizes.resolution}, on {len(objects.indices)} {objects.label}; {export}; shape protocol viewaudit"
     )
     config = mesh_scores.MeshScoring(objects, files, tuple(rules), setting, controls=len(methods) > 1)
     return book.store.run(mesh_scores.mesh_scores, config)
@@ -88,4 +87,6 @@ def rescored_views(book: Workbook) -> Run:
 
 
 def frechet_distances(book: Workbook) -> Run:
-    return book.store.run(rescoring.frechet_study, rescoring.FrechetStudy(views(book).folder / "views", trunk_file("vgg")))
+    return book.store.run(
+        rescoring.frechet_study, rescoring.FrechetStudy(views(book).folder / "views", trunk_file("vgg"))
+    )

@@ -35,9 +35,11 @@ def run(
     ] = None,
 ) -> None:
     """Execute the notebooks in order, writing results/ and tables/. Finished experiments are reused."""
+    from viewaudit.audit.preflight import check_profile
     from viewaudit.runs.notebooks import run_notebooks
 
     if lone := [pair for pair in parameter or [] if "=" not in pair]:
         raise UserError(f"-p takes a name and a value, but got only {lone[0]!r}.")
-    executed = run_notebooks(notebooks or [], profile, out, dict(pair.split("=", 1) for pair in parameter or []))
+    parameters = dict(pair.split("=", 1) for pair in parameter or [])
+    executed = run_notebooks(notebooks or [], profile, out, parameters, check_profile)
     tell(f"The executed notebooks are in {executed}.")

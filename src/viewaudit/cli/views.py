@@ -63,7 +63,7 @@ def reconstruct(
     image: Photo,
     elevation: Annotated[float, typer.Option(help="The photo's camera, in degrees above the horizon.")] = 20,
     model: Model = "small",
-    steps: Annotated[int, typer.Option(min=1)] = 250,
+    steps: Annotated[int, typer.Option(min=1)] = 200,
     seed: Seed = 0,
     out: Out = Path(),
 ) -> None:

@@ -49,10 +49,14 @@ def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
         factor *= 2 ** max(0, int(np.ceil(np.log2(side / DEFAULT_SIDE))))
     require_positive(factor=factor)
     if factor < min(stored):
-        raise UserError(f"The largest photos are in {stored[min(stored)]}, so the factor must be {min(stored)} or more.")
+        raise UserError(
+            f"The largest photos are in {stored[min(stored)]}, so the factor must be {min(stored)} or more."
+        )
     source = max(candidate for candidate in stored if candidate <= factor)
     masks = folder / TRUE_MASKS
-    return CaptureFiles(folder.resolve().name, models[0], stored[source], source, factor, masks if masks.is_dir() else None)
+    return CaptureFiles(
+        folder.resolve().name, models[0], stored[source], source, factor, masks if masks.is_dir() else None
+    )
 
 
 def read_capture(files: CaptureFiles) -> Capture:
@@ -95,7 +99,11 @@ def read_capture(files: CaptureFiles) -> Capture:
 
 def _read_reduced(path: Path, camera: Any, scale: float) -> Image.Image:
     photo = open_image(path, upright=False)
-    photo = photo.convert("RGB") if photo.mode[0] not in "IF" else Image.fromarray(to_uint8(read_rgba(path, False)[..., :3]))
+    photo = (
+        photo.convert("RGB")
+        if photo.mode[0] not in "IF"
+        else Image.fromarray(to_uint8(read_rgba(path, False)[..., :3]))
+    )
     if abs(photo.width * camera.height / camera.width - photo.height) > 1.5 + 0.01 * photo.height:
         raise UserError(
             f"{path} is {photo.width}×{photo.height}, but its camera is {camera.width}×{camera.height}. "
@@ -103,7 +111,9 @@ def _read_reduced(path: Path, camera: Any, scale: float) -> Image.Image:
         )
     size = round(photo.width * scale), round(photo.height * scale)
     if min(size) < MIN_SIDE:
-        raise UserError(f"This factor leaves {size[0]}×{size[1]} pixels, and a side needs {MIN_SIDE}. Use a smaller one.")
+        raise UserError(
+            f"This factor leaves {size[0]}×{size[1]} pixels, and a side needs {MIN_SIDE}. Use a smaller one."
+        )
     return photo.resize(size, Image.Resampling.LANCZOS)
 
 
@@ -118,7 +128,9 @@ def _undistortion(camera: Any, size: tuple[int, int]) -> tuple[np.ndarray, np.nd
     pinhole = pycolmap.undistort_camera(pycolmap.UndistortCameraOptions(), camera)
     K = np.diag([*scale, 1]) @ pinhole.calibration_matrix()
     width, height = (scale * (pinhole.width, pinhole.height)).astype(int)
-    pixels = np.stack([*np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5), np.ones((height, width))], axis=-1)
+    pixels = np.stack(
+        [*np.meshgrid(np.arange(width) + 0.5, np.arange(height) + 0.5), np.ones((height, width))], axis=-1
+    )
     sources = camera.img_from_cam(pixels.reshape(-1, 3) @ np.linalg.inv(K).T) * scale - 0.5
     return K, sources.T[::-1].reshape(2, height, width)
 

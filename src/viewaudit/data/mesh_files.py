@@ -51,7 +51,9 @@ def _colouring(visual: Any, path: Path) -> dict[str, np.ndarray]:
     if image is not None and image.size == (2, 2):  # trimesh's placeholder, for a material that it could not load
         image = None
     if image is None and visual.uv is not None and path.suffix.lower() == ".obj":
-        image = next((open_image(path.parent / place) for place in TEXTURE_PLACES if (path.parent / place).exists()), None)
+        image = next(
+            (open_image(path.parent / place) for place in TEXTURE_PLACES if (path.parent / place).exists()), None
+        )
         if image is None and material.name == "material_0":
             raise UserError(f"{path} has texture coordinates, but its material file or texture is missing.")
     if image is None or visual.uv is None:

@@ -109,7 +109,7 @@ def carton(rng: Generator) -> list[Mesh]:
     parts = _dressed(rng, [box(sides)], printed=True)
     if rng.random() < 0.6:
         # A second box, just proud of two opposite faces, gives those faces their own print.
-        stretch = np.where(np.arange(3) == rng.choice([2, sides.argmin()]), 1.004, 0.996)
+        stretch = np.where(np.arange(3) == rng.choice([2, int(sides.argmin())]), 1.004, 0.996)
         parts += _dressed(rng, [box(sides * stretch)], printed=rng.random() < 0.7)
     return parts
 
@@ -198,7 +198,9 @@ def creature(rng: Generator) -> list[Mesh]:
     skull = ellipsoid(head_radius * rng.uniform(0.8, 1.25, 3), roundness).moved(head)
     ear = ellipsoid(head_radius * np.array([0.15, rng.uniform(0.1, 0.4), _log_uniform(rng, 0.2, 1)]), sides=8)
     details = [ear.moved(head + head_radius * np.array([0, side * 0.65, 0.85])) for side in (-1, 1)]
-    details.append(ellipsoid(head_radius * rng.uniform(0.2, 0.6, 3), sides=8).moved(head + (head_radius, 0, -0.05)))
+    details.append(
+        ellipsoid(head_radius * rng.uniform(0.2, 0.6, 3), sides=8).moved(head).moved((head_radius, 0, -0.05))
+    )
     if rng.random() < 0.55:
         return _dressed(rng, [torso, skull, *limbs]) + _dressed(rng, details)
     return _dressed(rng, [torso], printed=True) + _two_tone(rng, [skull, *details], limbs)
@@ -256,7 +258,7 @@ def _lobed_outline(rng: Generator) -> np.ndarray:
         return circle(int(rng.integers(3, 9)))
     angles = np.linspace(0, 2 * np.pi, 37)
     waves = sum(rng.uniform(0, 0.22) * np.cos(rng.integers(1, 7) * angles + rng.uniform(0, 7)) for _ in range(2))
-    return circle(36) * (1 + waves)[:, None]
+    return circle(36) * np.reshape(1 + waves, (-1, 1))
 
 
 def extruded(rng: Generator) -> list[Mesh]:

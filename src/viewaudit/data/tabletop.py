@@ -87,7 +87,7 @@ def tabletop_capture(config: Tabletop) -> Capture:
         truth = np.where((faces >= still.face_count).mean(axis=-1) >= 0.5, DISTRACTOR, shadowed).astype(np.uint8)
         train.append(View(f"2clutter{index:03}", to_uint8(image), viewmat, K, truth))
         clean.append(View(f"0clean{index:03}", to_uint8(plain), viewmat, K))
-        # Structure from motion finds points on static surfaces where the photo has contrast, and misplaces them a little.
+        # Structure from motion finds static points where the photo has contrast, and misplaces them a little.
         odds = (np.hypot(*np.gradient(plain.mean(axis=-1))) + 0.01) * (truth != DISTRACTOR)
         found = clutter.choice(odds.size, -(-config.points // config.views), p=odds.ravel() / odds.sum())
         points.append(positions[:, :, 0].reshape(-1, 3)[found] + clutter.normal(0, 0.004, (len(found), 3)))
@@ -97,4 +97,6 @@ def tabletop_capture(config: Tabletop) -> Capture:
         View(f"1extra{index:03}", to_uint8(still.trace(viewmat, *lens)[0]), viewmat, K)
         for index, viewmat in enumerate(orbit_viewmats(_walk(cameras, config.test_views)))
     ]
-    return Capture(train, test, clean, np.concatenate(points), np.concatenate(colours), "a second, clean walk is the test")
+    return Capture(
+        train, test, clean, np.concatenate(points), np.concatenate(colours), "a second, clean walk is the test"
+    )

@@ -27,7 +27,7 @@ def random_colour(rng: np.random.Generator) -> np.ndarray:
 def _photo_crop(rng: np.random.Generator, names: tuple[str, ...], width: int, height: int) -> np.ndarray:
     source = photo(names[rng.integers(len(names))])
     side = int(rng.uniform(0.15, 1) * min(source.size))
-    left, top = (rng.integers(length - side + 1) for length in source.size)
+    left, top = (int(rng.integers(length - side + 1)) for length in source.size)
     crop = source.resize((width, height), Image.Resampling.BOX, (left, top, left + side, top + side))
     return np.asarray(crop, float)
 

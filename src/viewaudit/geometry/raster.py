@@ -35,7 +35,7 @@ def render_mesh(mesh: Mesh, viewmats: np.ndarray, K: np.ndarray, size: int, ligh
     vertices, attributes, shades, projections = (
         np.ascontiguousarray(array, np.float32) for array in (mesh.vertices, attributes, shades, projections)
     )
-    faces, texture = np.array(mesh.faces, np.int32, order="C"), np.require(mesh.texture, np.uint8, "CW")
+    faces, texture = np.array(mesh.faces, np.int32, order="C"), np.require(mesh.texture, np.uint8, ["C", "W"])
     return _render_views(vertices, faces, attributes, texture, shades, projections, size)
 
 

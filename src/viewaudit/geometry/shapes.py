@@ -1,6 +1,7 @@
 """Closed, outward-facing solids with texture coordinates, from which the built-in objects are composed."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +22,7 @@ def _fractions_along(path: np.ndarray) -> np.ndarray:
 
 
 def skin(rings: np.ndarray) -> Mesh:
-    """The surface through rings [R, C, 3], each anticlockwise about the direction of the next and repeating its start."""
+    """The surface through closed rings [R, C, 3], each anticlockwise about the direction of the next."""
     rows, columns, _ = rings.shape
     uvs = np.empty((rows, columns, 2))
     uvs[..., 0] = _fractions_along(rings[rows // 2])
@@ -67,7 +68,7 @@ def torus(radius: float, thickness: float) -> Mesh:
     return lathe(circle(8) * thickness + (radius, 0))
 
 
-def tube(path: ArrayLike, radii: ArrayLike, sides: int = 8) -> Mesh:
+def tube(path: np.ndarray | list[Any], radii: ArrayLike, sides: int = 8) -> Mesh:
     """A capped rod along a path [N, 3], with one radius or one for each point."""
     points = np.asarray(path, float)
     tangents = np.gradient(points, axis=0)

@@ -30,7 +30,10 @@ class FolderPairs:
 def pair_folders(predictions: Path, references: Path) -> FolderPairs:
     predicted, true = find_images(predictions), find_images(references)
     extras = []
-    for own, other, lacking in ((predicted, true, f"reference in {references}"), (true, predicted, f"prediction in {predictions}")):
+    for own, other, lacking in (
+        (predicted, true, f"reference in {references}"),
+        (true, predicted, f"prediction in {predictions}"),
+    ):
         alone = [key for key in own if key not in other]
         # An extra is named after a paired image: 000-depth.png beside 000.png.
         unpaired = [key for key in alone if (image := _MARK.sub("", key)) not in own or image not in other]

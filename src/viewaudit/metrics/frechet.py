@@ -11,6 +11,6 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     """
     sets = [np.asarray(features, np.float64) for features in (first, second)]
     centred = [(features - features.mean(axis=0)) / np.sqrt(len(features) - 1) for features in sets]
-    a, b = (np.linalg.qr(features, mode="r") for features in centred)  # the same singular values, at most D rows
+    a, b = (np.asarray(np.linalg.qr(own, mode="r")) for own in centred)  # the same singular values, at most D rows
     shift = np.square(sets[0].mean(axis=0) - sets[1].mean(axis=0)).sum()
     return float(shift + np.square(a).sum() + np.square(b).sum() - 2 * np.linalg.norm(a @ b.T, "nuc"))

@@ -15,7 +15,7 @@ from viewaudit.errors import UserError
 from viewaudit.networks import VGG, alexnet_file, hub_file
 
 # For each tap: the max pool before it as (size, stride), and torchvision's indices of its convolutions.
-_TRUNKS = {
+_TRUNKS: dict[str, list[tuple[tuple[int, int] | None, tuple[int, ...]]]] = {
     "vgg": [(None, (0, 2)), ((2, 2), (5, 7)), ((2, 2), (10, 12, 14)), ((2, 2), (17, 19, 21)), ((2, 2), (24, 26, 28))],
     "alex": [(None, (0,)), ((3, 2), (3,)), ((3, 2), (6,)), (None, (8,)), (None, (10,))],
 }

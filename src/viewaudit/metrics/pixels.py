@@ -34,7 +34,7 @@ class SsimRule:
         return taps / taps.sum()
 
 
-def ssim(prediction: np.ndarray, reference: np.ndarray, rule: SsimRule = SsimRule()) -> float:  # noqa: B008  (frozen)
+def ssim(prediction: np.ndarray, reference: np.ndarray, rule: SsimRule = SsimRule()) -> float:
     taps, margin = rule.taps, len(rule.taps) // 2
     if min(reference.shape[:2]) < len(taps):
         raise UserError(f"SSIM needs images of at least {len(taps)}×{len(taps)} pixels.")

@@ -62,7 +62,11 @@ def _lpips_queues(protocols: Sequence[ImageProtocol]) -> tuple[dict[str, _LpipsQ
             networks[backbone] = load_lpips(backbone)
         except MissingNetworkError as error:
             missing[backbone] = str(error)  # type: ignore[index]
-    shared = {(p.lpips, p.lpips_scaled): _LpipsQueue(networks[p.lpips], p.lpips_scaled) for p in protocols if p.lpips in networks}
+    shared = {
+        (p.lpips, p.lpips_scaled): _LpipsQueue(networks[p.lpips], p.lpips_scaled)
+        for p in protocols
+        if p.lpips in networks
+    }
     queues = {p.name: shared[p.lpips, p.lpips_scaled] for p in protocols if p.lpips in networks}
     return queues, {p.name: missing[p.lpips] for p in protocols if p.name not in queues}  # type: ignore[index]
 
@@ -85,7 +89,9 @@ def score_images(
     for prediction, reference in pairs:
         _check_pair(prediction, reference)
         count, background = count + 1, background or drawn_background(prediction, reference)
-        transparent |= any(image.shape[-1] == 4 and image[..., 3].min() < image[..., 3].max() for image in (prediction, reference))
+        transparent |= any(
+            image.shape[-1] == 4 and image[..., 3].min() < image[..., 3].max() for image in (prediction, reference)
+        )
         for protocol, metric, value in _score_pair(prediction, reference, protocols, metrics, queues, background):
             columns[protocol, metric].append(value)
     if not count:
@@ -97,7 +103,10 @@ def score_images(
             if protocol.name in reasons:
                 return Score(protocol.name, metric, None, 0, note=reasons[protocol.name])
             distances = queues[protocol.name].flush()
-            items, notes = [distances[place] for place in items], [f"{protocol.lpips} on {'[-1, 1]' if protocol.lpips_scaled else '[0, 1]'}"]
+            items, notes = (
+                [distances[place] for place in items],
+                [f"{protocol.lpips} on {'[-1, 1]' if protocol.lpips_scaled else '[0, 1]'}"],
+            )
         value = float(np.mean(items))
         if metric == "psnr":
             notes = [f"{items.count(0)} of {count} pairs are identical"] * (0 in items)
@@ -112,7 +121,9 @@ def score_images(
 def _check_pair(prediction: np.ndarray, reference: np.ndarray) -> None:
     for image in (prediction, reference):
         if image.ndim != 3 or image.shape[2] not in (3, 4) or image.shape[:2] != reference.shape[:2]:
-            raise UserError(f"Images must be [H, W, 3 or 4] and of one size, not {prediction.shape} and {reference.shape}.")
+            raise UserError(
+                f"Images must be [H, W, 3 or 4] and of one size, not {prediction.shape} and {reference.shape}."
+            )
         if image.dtype != np.uint8 and not (image.dtype.kind == "f" and np.isfinite(image).all()):
             raise UserError("Images must be uint8, or finite floats in [0, 1].")
 
@@ -141,7 +152,13 @@ def _score_pair(
                 continue
             rule: Any = {"psnr": None, "ssim": protocol.ssim, "lpips": queues.get(protocol.name)}[metric]
             if rule not in known:
-                known[rule] = mean_squared_error(*pair) if metric == "psnr" else ssim(*pair, rule) if metric == "ssim" else rule.add(pair)
+                known[rule] = (
+                    mean_squared_error(*pair)
+                    if metric == "psnr"
+                    else ssim(*pair, rule)
+                    if metric == "ssim"
+                    else rule.add(pair)
+                )
             yield protocol.name, metric, known[rule]
 
 

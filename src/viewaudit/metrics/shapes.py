@@ -72,7 +72,9 @@ def visible_points(mesh: Mesh) -> np.ndarray:
     return np.stack([np.bincount(cells, axis, len(counts)) for axis in points.T], axis=1) / counts[:, None]
 
 
-def score_meshes(prediction: Mesh, reference: Mesh, protocol: ShapeProtocol = DEFAULT_SHAPE_PROTOCOL) -> dict[str, float]:
+def score_meshes(
+    prediction: Mesh, reference: Mesh, protocol: ShapeProtocol = DEFAULT_SHAPE_PROTOCOL
+) -> dict[str, float]:
     """`chamfer`, and `iou` if the protocol has one. Nothing is rotated: both must share their axes."""
     if protocol.normalise in ("each", "together"):
         prediction = prediction.in_unit_cube_of(prediction if protocol.normalise == "each" else reference)

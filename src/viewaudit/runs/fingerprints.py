@@ -39,7 +39,7 @@ def hash_path(path: Path) -> str:
 
 
 def describe(value: Any) -> Any:
-    """A configuration as JSON. A path becomes its name and hash: where it lies is neither an input nor ours to publish."""
+    """A configuration as JSON. A path becomes its name and hash, since where it lies is private."""
     if isinstance(value, Path):
         return {"name": value.name, "sha256": hash_path(value)}
     if dataclasses.is_dataclass(value):

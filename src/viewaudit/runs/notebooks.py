@@ -3,7 +3,7 @@
 import ast
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from viewaudit.errors import NotebookError, UserError, unknown_name
 from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
-from viewaudit.runs.profiles import PROFILE_KEYS, load_profile
+from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
 
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
@@ -76,19 +76,26 @@ def _profile_value(text: str) -> Any:
         raise UserError(f"{text!r} is not a list such as [a, b].") from error
 
 
-def run_notebooks(names: Sequence[str], profile: str, out: Path, parameters: Mapping[str, str]) -> Path:
-    """`parameters` are profile keys or the notebooks' own parameters. Returns the folder of executed notebooks."""
+def run_notebooks(
+    names: Sequence[str], profile: str, out: Path, parameters: Mapping[str, str], check: Callable[[Profile], None]
+) -> Path:
+    """`parameters` are profile keys or the notebooks' own. `check` may refuse the profile before anything runs.
+
+    Returns the folder of executed notebooks.
+    """
     notebooks = {path: _own_defaults(path) for path in find_notebooks(names)}
     valid = [*PROFILE_KEYS, *(name for defaults in notebooks.values() for name in defaults)]
     if unknown := [name for name in parameters if name not in valid]:
         raise unknown_name("parameter", unknown[0], valid)
     overrides = {name: _profile_value(text) for name, text in parameters.items() if name in PROFILE_KEYS}
-    executed = out / "results" / "notebooks" / load_profile(profile, overrides).name
+    loaded = load_profile(profile, overrides)
+    executed = out / "results" / "notebooks" / loaded.name
     plan = {
         path: {"profile": profile, "out": str(out), "overrides": overrides}
         | {name: _typed_like(defaults[name], name, text) for name, text in parameters.items() if name in defaults}
         for path, defaults in notebooks.items()
     }
+    check(loaded)
     executed.mkdir(parents=True, exist_ok=True)
     for number, (path, own) in enumerate(plan.items(), start=1):
         label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()

@@ -42,7 +42,7 @@ class Finetuning(_Section):
 
 class Reconstruction(_Section):
     objects: PositiveInt = 3
-    steps: PositiveInt = 150
+    steps: PositiveInt = 100
     resolution: Annotated[int, Field(ge=8, le=200)] = 32
 
 
@@ -78,7 +78,7 @@ PROFILES = {
         name="laptop",
         objects=Objects(builtin=200, targets=4),
         finetuning=Finetuning(objects=10_000, steps=4000, batch_size=64),
-        reconstruction=Reconstruction(objects=40, steps=250),
+        reconstruction=Reconstruction(objects=40, steps=200),
         splatting=Splatting(scenes=3, views=120, width=192, steps=2000, seeds=3, feature_side=504),
     ),
     "paper": Profile(
@@ -93,7 +93,7 @@ PROFILES = {
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
@@ -137,6 +137,8 @@ def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None
     else:
         base = choose("profile", str(name), PROFILES)
     profile, label = _overridden(base, overrides or {}, Path()), path.stem
+    if not (profile.builtin_data or (profile.objects.folder and profile.splatting.captures)):
+        raise UserError(f"The profile {label} runs on your data. Set objects.folder and splatting.captures.")
     # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.
     if profile != PROFILES.get(label, base):
         label += "-" + hash_json(profile.model_dump(mode="json"))[:6]

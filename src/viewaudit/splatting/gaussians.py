@@ -43,7 +43,9 @@ class Gaussians:
             "sh0": (capture.point_colours[:, None] - 0.5) / DC,
             "shN": np.zeros((count, (sh_degree + 1) ** 2 - 1, 3)),
         }
-        return cls({name: torch.tensor(a, dtype=torch.float32, device=device) for name, a in arrays.items()}, scene_scale)
+        return cls(
+            {name: torch.tensor(a, dtype=torch.float32, device=device) for name, a in arrays.items()}, scene_scale
+        )
 
     def __len__(self) -> int:
         return len(self.params["means"])
@@ -54,7 +56,7 @@ class Gaussians:
 
     def coefficients(self, degree: int | None = None) -> Tensor:
         """[N, K, 3]: all of them, or those that `degree` uses."""
-        higher = self.params["shN"]
+        higher: Tensor = self.params["shN"]
         if degree == 0 or not higher.shape[1]:
             return self.params["sh0"]
         if degree is not None and (degree + 1) ** 2 - 1 < higher.shape[1]:

@@ -82,7 +82,9 @@ def rasterization(
         raise UserError(f"On the CPU, absgrad takes at most {MAX_CHANNELS} channels.")
 
     chunks = values.split(MAX_CHANNELS, dim=-1) if values.shape[-1] > MAX_CHANNELS else [values]
-    layers = [Composite.apply(means2d, conics, opacities, c, depths.detach(), radii, width, height, absgrad) for c in chunks]
+    layers = [
+        Composite.apply(means2d, conics, opacities, c, depths.detach(), radii, width, height, absgrad) for c in chunks
+    ]
     images, alphas = _joined([image for image, _ in layers]), layers[0][1]
     if backgrounds is not None and with_colour:
         images = images + (1 - alphas) * torch.nn.functional.pad(backgrounds, (0, int(with_depth)))[:, None, None]

@@ -81,7 +81,10 @@ def train(
     device: torch.device | None = None,
 ) -> Trained:
     device, resume = device or default_device(), resume or ResumeFile(None)
-    gaussians, parts = Gaussians.from_capture(capture, recipe.sh_degree, seed, device), nn.ModuleList(plugins).to(device)
+    gaussians, parts = (
+        Gaussians.from_capture(capture, recipe.sh_degree, seed, device),
+        nn.ModuleList(plugins).to(device),
+    )
     errors, counts, done, seconds = torch.zeros(recipe.steps, device=device), [], 0, 0.0
     if saved := resume.load(device):
         gaussians = Gaussians.from_state_dict(saved["gaussians"])
@@ -91,10 +94,16 @@ def train(
     order = view_order(len(photos), recipe.steps, seed)
     # Compile or load the kernels before the clock starts.
     for degree in range(recipe.sh_degree + 1):
-        torch.autograd.grad(gaussians.render(capture.train[0], gaussians.coefficients(degree))[0].sum(), gaussians.params["means"])
+        torch.autograd.grad(
+            gaussians.render(capture.train[0], gaussians.coefficients(degree))[0].sum(), gaussians.params["means"]
+        )
 
     def snapshot() -> dict[str, Any]:
-        return {"gaussians": gaussians.state_dict(), "plugins": parts.state_dict(), "progress": (errors, counts, done, seconds)}
+        return {
+            "gaussians": gaussians.state_dict(),
+            "plugins": parts.state_dict(),
+            "progress": (errors, counts, done, seconds),
+        }
 
     for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
         started, view = time.perf_counter(), order[number]

@@ -31,5 +31,7 @@ def cluster_vote(labels: Tensor, inliers: Tensor) -> Tensor:
         for coarse, fine in zip(labels.shape, inliers.shape, strict=True)
     )
     pixel_labels = labels.index_select(1, columns).index_select(0, rows).flatten()
-    margins = torch.zeros(labels.numel(), device=labels.device).index_add_(0, pixel_labels, inliers.flatten().float() - 0.5)
+    margins = torch.zeros(labels.numel(), device=labels.device).index_add_(
+        0, pixel_labels, inliers.flatten().float() - 0.5
+    )
     return (margins > 0).index_select(0, pixel_labels).reshape(inliers.shape)

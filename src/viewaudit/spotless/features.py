@@ -21,7 +21,9 @@ def dinov2_features(images: Sequence[np.ndarray], weights: Path, config: Path, s
     from transformers import Dinov2Config, Dinov2Model
 
     device = default_device()
-    network = Dinov2Model.from_pretrained(None, config=Dinov2Config.from_json_file(config), state_dict=load_file(weights))
+    network = Dinov2Model.from_pretrained(
+        None, config=Dinov2Config.from_json_file(config), state_dict=load_file(weights)
+    )
     network.to(device)
     mean, deviation = (torch.tensor(values, device=device)[:, None, None] for values in (_MEAN, _DEVIATION))
     for image in images:

@@ -64,7 +64,9 @@ RECIPES = {
 def named_recipe(name: str, method: str, steps: int, ubp: bool = False) -> Recipe:
     recipe, masked = choose("recipe", name, RECIPES), choose("method", method, METHODS) is not None
     reset_every = None if masked or ubp else recipe.baseline_opacity_reset_every
-    return replace(recipe, method=method, ubp=ubp, splat=replace(recipe.splat, steps=steps, opacity_reset_every=reset_every))
+    return replace(
+        recipe, method=method, ubp=ubp, splat=replace(recipe.splat, steps=steps, opacity_reset_every=reset_every)
+    )
 
 
 def build_plugins(recipe: Recipe, views: int, features: FeatureFiles | None, seed: int) -> list[Plugin]:

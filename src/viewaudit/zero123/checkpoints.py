@@ -48,7 +48,8 @@ def model_config(name: str | Path) -> ModelConfig:
         return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
     fields = frozen(model_header(name)["config"])
-    return ModelConfig(**fields | {"cameras": CameraBand(**frozen(fields["cameras"]))})
+    cameras = CameraBand(**frozen(fields.pop("cameras")))
+    return ModelConfig(**fields, cameras=cameras)
 
 
 def load_model(name: str | Path = "small", device: torch.device | str | None = None) -> ViewModel:

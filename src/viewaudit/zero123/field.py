@@ -12,7 +12,7 @@ from viewaudit.geometry.rays import pixel_rays
 
 HALF_SIDE = 0.6  # objects lie within ±0.5
 BACKGROUND_DEPTH = 3.0
-EMPTY_ALPHA = 1e-3  # samples in cells fainter than this are skipped
+EMPTY_DENSITY = 0.15  # samples among cells fainter than this are skipped; a new field has 0.49 everywhere
 
 
 class Rendering(NamedTuple):
@@ -52,7 +52,7 @@ class VoxelField(nn.Module):
     @torch.no_grad()
     def _worth_sampling(self, points: Tensor) -> Tensor:
         """[..., 3] -> [...] bool: inside the box, and beside a cell that is not empty."""
-        filled = functional.max_pool3d(density(self.grid[:1]), 3, 1, 1)[0] * self.cell > EMPTY_ALPHA
+        filled = functional.max_pool3d(density(self.grid[:1]), 3, 1, 1)[0] > EMPTY_DENSITY
         filled = functional.pad(filled, (1,) * 6)
         side = len(filled)
         cells = (points / self.cell + side / 2).clamp_(0, side - 1).floor_()

@@ -142,7 +142,9 @@ class ViewModel(nn.Module):
         if not (images.is_floating_point() and images.min() >= -1e-3 and images.max() <= 1 + 1e-3):
             raise UserError("Images must be floats in [0, 1].")
         if not (moves.isfinite().all() and moves[:, 0].abs().max() <= torch.pi and moves[:, 1].abs().max() <= 13):
-            raise UserError("Moves are (polar, azimuth, radius) in radians. These are not finite, or look like degrees.")
+            raise UserError(
+                "Moves are (polar, azimuth, radius) in radians. These are not finite, or look like degrees."
+            )
         if not 1 <= steps <= TRAINING_STEPS:
             raise UserError(f"steps must be between 1 and {TRAINING_STEPS}, not {steps}.")
 

@@ -17,7 +17,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     with mixed_precision(matrices.device):
         for _ in range(5):
             gram = result @ result.mT
-            result = torch.baddbmm(result, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), result, beta=3.4445)
+            result = torch.baddbmm(
+                result, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), result, beta=3.4445
+            )
     return result.float()
 
 

@@ -63,13 +63,14 @@ def novel_views(config: NovelViews, folder: Path) -> dict[str, Any]:
     for kind, pictures in {"input": inputs, "truth": truths, **predictions}.items():
         for place, picture in zip(places, pictures, strict=True):
             write_image(view_file(folder, kind, *place), picture)
-    items = defaultdict(list)
+    items: dict[str, list[Any]] = defaultdict(list)
     for method, pictures in predictions.items():
         columns = {"method": [method] * len(names), "unit": names} | item_scores(zip(pictures, truths, strict=True))
         for name, column in columns.items():
             items[name] += column
     setting = (
-        f"{config.model.stem} ({size} px, {model.config.sampling_steps} DDIM steps, guidance {model.config.guidance:g}) on "
+        f"the model {config.model.stem} ({size} px, {model.config.sampling_steps} DDIM steps, "
+        f"guidance {model.config.guidance:g}) on "
         f"{len(indices)} {config.objects.label}, {config.targets} targets each, one sample per view; protocol viewaudit"
     )
     return {"setting": setting, "items": items}

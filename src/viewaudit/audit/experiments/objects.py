@@ -27,10 +27,14 @@ class ObjectSet:
         return replace(self, indices=indices)
 
     def name(self, index: int) -> str:
-        return find_meshes(self.folder)[index].relative_to(self.folder).as_posix() if self.folder else f"built-in {index}"
+        return (
+            find_meshes(self.folder)[index].relative_to(self.folder).as_posix() if self.folder else f"built-in {index}"
+        )
 
     def mesh(self, index: int) -> Mesh:
-        return read_mesh(find_meshes(self.folder)[index], self.up).in_unit_cube() if self.folder else builtin_object(index)
+        return (
+            read_mesh(find_meshes(self.folder)[index], self.up).in_unit_cube() if self.folder else builtin_object(index)
+        )
 
     def views(self, index: int, targets: int, size: int, band: CameraBand) -> ObjectViews:
         """One object's input view, and then its targets."""

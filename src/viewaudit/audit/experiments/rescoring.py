@@ -30,7 +30,10 @@ def rescore(config: Rescoring, _folder: Path) -> dict[str, Any]:
     pairs = list(pair_folders(config.predictions, config.references))
     scores = score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim"))
     scores += score_images(pairs, [protocol for protocol in PROTOCOLS.values() if protocol.lpips == "vgg"], ("lpips",))
-    return {"setting": config.setting, "items": pd.DataFrame(scores)[["protocol", "metric", "value", "n"]].to_dict("list")}
+    return {
+        "setting": config.setting,
+        "items": pd.DataFrame(scores)[["protocol", "metric", "value", "n"]].to_dict("list"),
+    }
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class FrechetStudy:
 def _pooled_features(folder: Path) -> dict[str, np.ndarray]:
     """By layer: [N, C], averaged over positions."""
     vgg, files = load_lpips("vgg"), list(find_images(folder).values())
-    batches = (np.stack([over(read_rgba(file)) for file in files[start : start + 32]]) for start in range(0, len(files), 32))
+    batches = (
+        np.stack([over(read_rgba(file)) for file in files[start : start + 32]]) for start in range(0, len(files), 32)
+    )
     pooled = [[tap.mean(dim=(1, 2)).cpu().numpy() for tap in vgg.taps(2 * batch - 1)] for batch in batches]
     return {layer: np.concatenate([taps[index] for taps in pooled]) for layer, index in LAYERS.items()}
 
@@ -55,5 +60,7 @@ def frechet_study(config: FrechetStudy, _folder: Path) -> dict[str, Any]:
         # Two samples of the same images should be at distance 0. What they score instead is the bias.
         for count in (len(real) // part for part in (16, 8, 4, 2) if len(real) // part > 1):
             halves = (np.split(rng.permutation(real)[: 2 * count], 2) for _ in range(20))
-            rows.append(("real against real", layer, count, float(np.mean([frechet_distance(*pair) for pair in halves]))))
+            rows.append(
+                ("real against real", layer, count, float(np.mean([frechet_distance(*pair) for pair in halves])))
+            )
     return {"items": pd.DataFrame(rows, columns=["method", "layer", "n", "distance"]).to_dict("list")}

@@ -40,7 +40,9 @@ def splat(config: Splatting, folder: Path) -> dict[str, Any]:
         capture = replace(capture, train=capture.clean)
     features = FeatureFiles(config.features) if config.features else None
     plugins = build_plugins(config.recipe, len(capture.train), features, config.seed)
-    gaussians, errors, counts, seconds = train(capture, config.recipe.splat, plugins, config.seed, ResumeFile(folder / RESUME))
+    gaussians, errors, counts, seconds = train(
+        capture, config.recipe.splat, plugins, config.seed, ResumeFile(folder / RESUME)
+    )
 
     with torch.no_grad():
         coefficients = recoloured(gaussians.coefficients(), plugins, None)

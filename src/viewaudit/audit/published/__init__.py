@@ -19,6 +19,8 @@ def figure_8_means() -> pd.DataFrame:
     """By method: the mean PSNR as printed, and as recomputed from the ten printed scenes."""
     cells = published_table("SpotLessSplats", "Fig. 8").query("metric == 'psnr'")
     printed = cells[cells.scene == "mean"].set_index("method").value
-    means = pd.DataFrame({"published": printed, "recomputed": cells[cells.scene != "mean"].groupby("method").value.mean()})
+    means = pd.DataFrame(
+        {"published": printed, "recomputed": cells[cells.scene != "mean"].groupby("method").value.mean()}
+    )
     # The cells and the printed mean were each rounded to 0.01, so they can part by 0.005 each.
     return means.loc[printed.index].assign(within_rounding=lambda m: (m.published - m.recomputed).abs() <= 0.01)

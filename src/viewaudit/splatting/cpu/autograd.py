@@ -93,7 +93,7 @@ class Composite(torch.autograd.Function):
         ctx.channels, ctx.cameras, ctx.means2d = (0,) * channels, [], weakref.ref(means2d)
         inputs = _arrays(means2d, conics, opacities, colours, depths, radii, images, alphas)
         for *gaussians, image, alpha in zip(*inputs, strict=True):
-            bins = bin_gaussians(*gaussians, width, height)
+            bins = bin_gaussians(*gaussians, width, height)  # type: ignore[call-arg]
             ends = compositing.composite(*bins[1:], image, alpha, ctx.channels, numba.get_num_threads())
             ctx.cameras.append((bins, ends))
         ctx.save_for_backward(images, alphas)

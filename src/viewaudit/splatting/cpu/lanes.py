@@ -82,7 +82,9 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def any_of(_: Any, mask: Any) -> Any:
-    return types.boolean(mask), lambda c, builder, s, v: _call(builder, "llvm.vector.reduce.or.v16i1", ir.IntType(1), *v)
+    return types.boolean(mask), lambda c, builder, s, v: _call(
+        builder, "llvm.vector.reduce.or.v16i1", ir.IntType(1), *v
+    )
 
 
 @intrinsic

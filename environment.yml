@@ -1,0 +1,10 @@
+# From the repository's root: conda env create -f environment.yml
+name: viewaudit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --editable .[dev]

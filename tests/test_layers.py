@@ -1,0 +1,33 @@
+import re
+import subprocess
+import sys
+
+from viewaudit.runs.fingerprints import PACKAGE
+
+LOWER = {"geometry", "data", "metrics"}
+MAY_IMPORT = {
+    "geometry": set(),
+    "data": {"geometry"},
+    "metrics": {"geometry", "data"},
+    "runs": set(),
+    "zero123": LOWER,
+    "splatting": LOWER,
+    "spotless": {*LOWER, "splatting"},
+    "plots": LOWER,
+    "audit": {*LOWER, "runs", "zero123", "splatting", "spotless"},
+}
+
+
+def test_imports_point_one_way():
+    for layer, allowed in MAY_IMPORT.items():
+        for file in (PACKAGE / layer).rglob("*.py"):
+            imported = set(re.findall(r"(?:from|import) viewaudit\.(\w+)", file.read_text(encoding="utf-8")))
+            assert imported & {*MAY_IMPORT, "cli"} <= {layer, *allowed}, file
+
+
+def test_the_methods_import_on_a_bare_gpu_host():
+    blocked = ["typer", "pydantic", "pycolmap", "papermill", "IPython", "trimesh", "embreex"]
+    modules = "viewaudit.zero123.shipped, viewaudit.zero123.sjc, viewaudit.zero123.meshing, viewaudit.spotless.recipes"
+    code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import {modules}"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

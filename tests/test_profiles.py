@@ -1,0 +1,36 @@
+import pytest
+
+from viewaudit.errors import UserError
+from viewaudit.runs.profiles import PROFILES, load_profile
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_overrides_its_base_and_its_paths_are_relative_to_it(encoding, tmp_path):
+    (tmp_path / "扫描").mkdir()
+    text = "base: laptop\r\nobjects:\r\n  folder: 扫描\r\nsplatting.steps: 7\r\n"
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    profile = load_profile(tmp_path / "mine.yaml")
+    assert (profile.name, profile.objects.folder, profile.splatting.steps) == ("mine", tmp_path / "扫描", 7)
+    assert profile.splatting.seeds == PROFILES["laptop"].splatting.seeds
+
+
+def test_a_changed_profile_never_takes_a_built_in_name(tmp_path):
+    (tmp_path / "quick.yaml").write_text("splatting: {steps: 7}")
+    assert load_profile("quick", {"splatting.seeds": "1"}) == PROFILES["quick"]
+    assert load_profile("quick", {"splatting.steps": "7"}).name.startswith("quick-")
+    assert load_profile(tmp_path / "quick.yaml").name.startswith("quick-")
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("lapto", {}, "Did you mean 'laptop'"),
+        ("absent.yaml", {}, "No profile file"),
+        ("quick", {"splatting": {"step": 1}}, "Did you mean 'splatting.steps'"),
+        ("quick", {"splatting.steps": "-3"}, "splatting.steps cannot be '-3'"),
+        ("quick", {"splatting.captures": "absent"}, "No data folder"),
+    ],
+)
+def test_mistakes_are_named(name, overrides, message):
+    with pytest.raises(UserError, match=message):
+        load_profile(name, overrides)

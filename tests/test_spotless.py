@@ -1,0 +1,222 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from interruptions import DiesAfter
+from scipy import ndimage
+from synthetic import blob_capture, held_out_psnr, revealing_features
+from torch.nn import functional
+
+from viewaudit.resume import ResumeFile
+from viewaudit.splatting import densification
+from viewaudit.splatting.gaussians import Gaussians
+from viewaudit.splatting.recipe import SplatRecipe
+from viewaudit.splatting.training import Plugin, Step, l1_gradient, train
+from viewaudit.spotless import pruning
+from viewaudit.spotless.appearance import Appearance
+from viewaudit.spotless.classifier import PixelClassifier, hinge_loss
+from viewaudit.spotless.clusters import cluster_features, cluster_vote
+from viewaudit.spotless.masks import warm_up
+from viewaudit.spotless.recipes import METHODS, build_plugins, named_recipe
+from viewaudit.spotless.residuals import ResidualHistogram, robust_filter
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module")
+def capture():
+    return blob_capture()
+
+
+@pytest.fixture(scope="module")
+def features(capture, tmp_path_factory):
+    return revealing_features(capture, tmp_path_factory.mktemp("features"))
+
+
+def trained(capture, features, recipe, resume=None, watchers=()):
+    plugins = [*build_plugins(recipe, len(capture.train), features, 0), *watchers]
+    return train(capture, recipe.splat, plugins, resume=resume, device=CPU)
+
+
+class Watcher(Plugin):
+    def __init__(self, read):
+        super().__init__()
+        self.read, self.seen = read, []
+
+    def before_backward(self, step):
+        self.seen.append(self.read(step.gaussians.params).item())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_robust_filter_matches_a_convolution(seed):
+    residuals = torch.rand(13, 17, generator=torch.Generator().manual_seed(seed))
+    small = residuals.numpy() < 0.5
+    expected = small | (ndimage.convolve(small.astype(int), np.ones((3, 3)), mode="constant") >= 5)
+    assert np.array_equal(robust_filter(residuals, torch.tensor(0.5)), expected)
+
+
+def test_histogram_quantiles_match_numpys_weighted_ones():
+    old, new = (
+        torch.rand(2, 100, 100, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 0.2])[:, None, None]
+    )
+    histogram, shares = ResidualHistogram(1000, discount=0.5), torch.tensor([0.5, 0.7, 0.9])
+    assert histogram.quantiles(shares).tolist() == [1, 1, 1]
+    histogram.update(old)
+    histogram.update(new)
+    expected = np.quantile(
+        torch.cat([old, new]).flatten(), shares, weights=np.repeat([0.5, 1], 10_000), method="inverted_cdf"
+    )
+    np.testing.assert_allclose(histogram.quantiles(shares), expected + 5e-4, atol=6e-4)
+
+
+def test_an_exact_fit_does_not_empty_the_mask():
+    histogram, residuals = ResidualHistogram(10_000, 0.95), torch.zeros(8, 8)
+    histogram.update(residuals)
+    assert robust_filter(residuals, histogram.quantiles(torch.tensor([0.7]))[0]).all()
+
+
+def test_warm_up_has_the_known_values():
+    assert [warm_up(step, 3e-4) for step in (500, 3000, 15_000)] == pytest.approx([0.905, 0.549, 0.050], abs=5e-4)
+    assert warm_up(500, 3e-3) == pytest.approx(0.367, abs=5e-4)
+
+
+def test_clusters_are_connected_and_vote_by_strict_majority():
+    stripes = torch.tensor([0.0, 0, 0, 9, 9, 9, 0, 0, 0]).expand(6, 9)[..., None]
+    labels = cluster_features(stripes, 3)
+    assert len({*labels[0, [0, 3, 6]].tolist()}) == 3  # the outer stripes are alike, but do not touch
+    inliers = torch.zeros(12, 18, dtype=torch.bool)
+    inliers[:7, :6] = inliers[:6, 6:12] = True
+    assert cluster_vote(labels, inliers).float().mean(dim=0).tolist() == [1] * 6 + [0] * 12
+
+
+def test_the_classifier_equals_the_released_one_that_upsamples_first():
+    torch.manual_seed(0)
+    classifier, features, (height, width) = PixelClassifier(1280), torch.randn(5, 6, 1280), (17, 23)
+    upsampled = functional.interpolate(features.permute(2, 0, 1)[None], (height, width), mode="bilinear")[0]
+    y, x = (np.pi * axis[..., None] / axis.max() * 2.0 ** np.arange(20) for axis in np.indices((height, width)))
+    code = torch.tensor(np.concatenate([np.sin(y), np.cos(y), np.sin(x), np.cos(x)], axis=-1)).float()
+    expected = classifier.second(classifier.first(torch.cat([upsampled.permute(1, 2, 0), code], dim=-1)).relu())
+    torch.testing.assert_close(classifier(features, height, width), expected[..., 0], atol=1e-5, rtol=0)
+    assert sum(parameter.numel() for parameter in classifier.parameters()) == 21_793
+
+
+def test_the_hinge_pushes_only_the_sure_pixels():
+    logits = torch.zeros(3, requires_grad=True)
+    hinge_loss(logits, torch.tensor([True, False, False]), torch.tensor([True, True, False])).backward()
+    assert logits.grad.sign().tolist() == [-1, 0, 1]
+
+
+def small_step(capture):
+    view = capture.train[0]
+    view = replace(view, image=view.image[:6, :8], K=np.diag([1 / 6, 1 / 8, 1]) @ view.K)
+    gaussians = Gaussians.from_capture(capture, 0, 0, CPU)
+    rendered, info = gaussians.render(view)
+    generator = torch.Generator().manual_seed(0)
+    error, weights = torch.randn(6, 8, 3, generator=generator), (torch.rand(6, 8, generator=generator) < 0.7).float()
+    return Step(0, 0, gaussians, rendered, error, info, generator, weights)
+
+
+def test_the_l1_gradient_is_autograds(capture):
+    step = small_step(capture)
+    error = step.error.clone().requires_grad_()
+    (step.weights[..., None] * error.abs()).mean().backward()
+    torch.testing.assert_close(l1_gradient(step), error.grad)
+
+
+@pytest.mark.parametrize("quantity", ["image", "loss"])
+def test_utilisation_matches_brute_force_exactly_and_by_probe(quantity, capture):
+    step = small_step(capture)
+    rows = [torch.autograd.grad(v, step.info["means2d"], retain_graph=True)[0][0] for v in step.rendered.flatten()]
+    jacobian = torch.stack(rows).view(48, 3, -1, 2) * step.weights.view(48, 1, 1, 1)
+    relative_size = 48 / (504 * 378)
+    if quantity == "image":
+        expected = jacobian.square().sum(dim=(0, 1, 3)) / 48 * relative_size
+    else:
+        per_pixel = (jacobian * step.error.sign().view(48, 3, 1, 1)).sum(dim=1) / (3 * 48)
+        expected = per_pixel.square().sum(dim=(0, 2)) * relative_size**2
+    utilisation = pruning.UTILISATIONS[quantity]
+    probes = torch.stack([utilisation(step, exact=False) for _ in range(1500)]).mean(dim=0)
+    assert (utilisation(step, exact=True) - expected).norm() < 1e-3 * expected.norm()
+    assert (probes - expected).norm() < 0.06 * expected.norm()
+
+
+def test_a_shorter_run_scales_its_schedule():
+    full, short = SplatRecipe(), SplatRecipe(steps=3000)
+    assert [step for step in range(30_000) if full.refines(step)] == list(range(600, 15_000, 100))
+    assert [step for step in range(3000) if short.resets_opacity(step)] == [300, 600, 900, 1200]
+    assert [short.degree(step) for step in (99, 100, 2999)] == [0, 1, 3]
+    assert full.rates(15_000, 2.0)["means"] == pytest.approx(1.6e-4 * 2 * 0.1)
+
+
+def test_refinement_clones_small_splits_large_and_prunes_faded(capture):
+    gaussians = Gaussians.from_capture(
+        replace(capture, points=capture.points[:4], point_colours=np.ones((4, 3))), 0, 0, CPU
+    )
+    sizes = torch.tensor([0.005, 0.05, 0.02, 0.03])
+    gaussians.params["scales"].data[:] = (sizes * gaussians.scene_scale).log()[:, None]
+    gaussians.params["opacities"].data[3] = -9
+    gaussians.stats = {"pull": torch.tensor([1.0, 1, 1e-4, 0]), "seen": torch.ones(4)}
+    densification.refine(gaussians, SplatRecipe(), 600, seed=0)
+    found = (gaussians.params["scales"][:, 0].exp() / gaussians.scene_scale).sort().values
+    assert found.tolist() == pytest.approx([0.005, 0.005, 0.02, 0.05 / 1.6, 0.05 / 1.6])
+
+
+def test_the_baselines_opacity_reset_and_the_masked_methods_sh_reset_really_fire(capture, features):
+    opacity = Watcher(lambda params: params["opacities"].sigmoid().max())
+    trained(capture, features, named_recipe("released", "3dgs", 150), watchers=[opacity])
+    assert opacity.seen[15] > 0.1
+    assert opacity.seen[16] == pytest.approx(0.01)
+    harmonics = Watcher(lambda params: params["shN"].abs().max())
+    trained(capture, features, named_recipe("paper", "robust-filter", 150), watchers=[harmonics])
+    assert harmonics.seen[40] > 0.005
+    assert harmonics.seen[41] == pytest.approx(0.001)
+
+
+def test_appearance_is_a_gain_and_an_offset_on_the_colour(capture):
+    torch.manual_seed(0)
+    appearance, coefficients = Appearance(3), torch.randn(5, 4, 3)
+    assert torch.equal(appearance.recolour(coefficients, 1), coefficients)
+    torch.nn.init.normal_(appearance.network[-1].weight)
+    each = torch.stack([appearance.recolour(coefficients, view) for view in range(3)])
+    torch.testing.assert_close(appearance.recolour(coefficients, None), each.mean(dim=0))
+    gains = each[1, :, 1:] / coefficients[:, 1:]
+    torch.testing.assert_close(gains, gains[:1, :1].expand_as(gains))
+
+
+def test_every_mask_beats_plain_training_on_a_cluttered_capture(capture, features):
+    scores = {
+        m: held_out_psnr(trained(capture, features, named_recipe("default", m, 400)).gaussians, capture)
+        for m in METHODS
+    }
+    assert min(scores[method] for method in list(METHODS)[1:]) > scores["3dgs"] + 3, scores
+
+
+def test_pruning_harder_leaves_fewer_gaussians(capture, features):
+    recipe = named_recipe("paper", "robust-filter", 120, ubp=True)
+    counts = [len(trained(capture, features, replace(recipe, ubp_threshold=t)).gaussians) for t in (0, 1e-6, 1e-4)]
+    assert counts[0] > counts[1] > counts[2] > 0
+
+
+@pytest.mark.parametrize(("name", "method"), [("paper", "sls-mlp"), ("released", "sls-agg"), ("default", "sls-mlp")])
+def test_a_resumed_training_equals_an_unbroken_one(name, method, capture, features, tmp_path):
+    recipe = named_recipe(name, method, 100, ubp=True)
+    whole = trained(capture, features, recipe)
+    with pytest.raises(KeyboardInterrupt):
+        trained(capture, features, recipe, DiesAfter(tmp_path / "state", 21))
+    resumed = trained(capture, features, recipe, ResumeFile(tmp_path / "state"))
+    assert torch.equal(whole.errors, resumed.errors)
+    torch.testing.assert_close(whole.gaussians.params, resumed.gaussians.params, atol=0, rtol=0)
+
+
+def test_the_ply_holds_the_stored_values_and_one_nan_costs_one_gaussian(capture, tmp_path):
+    gaussians = Gaussians.from_capture(capture, 1, 0, CPU)
+    gaussians.params["opacities"].data[0] = torch.nan
+    gaussians.params["shN"].data[1, 2, 1] = 7
+    gaussians.write_ply(tmp_path / "splats.ply")
+    header, body = (tmp_path / "splats.ply").read_bytes().split(b"end_header\n")
+    names = [line.split()[-1] for line in header.decode().splitlines() if line.startswith("property")]
+    rows = np.frombuffer(body, [(name, "<f4") for name in names])
+    np.testing.assert_allclose(rows["x"], capture.points[1:, 0], atol=1e-6)
+    assert rows["f_rest_17"][0] == 7  # channel-major: green's third coefficient
+    assert rows["opacity"][0] == pytest.approx(np.log(0.1 / 0.9))

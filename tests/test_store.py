@@ -1,0 +1,125 @@
+import importlib
+import json
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from viewaudit.errors import UserError
+from viewaudit.runs import fingerprints
+from viewaudit.runs.store import RESUME, RunStore
+
+CALLS = []
+
+
+@dataclass(frozen=True)
+class Config:
+    data: Path
+    factor: int = 2
+
+
+def repeat(config, folder):
+    CALLS.append(config)
+    time.sleep(0.05)
+    (folder / "parts").mkdir()
+    (folder / "parts" / "out.txt").write_text(config.data.read_text() * config.factor)
+    return {"length": config.factor * len(config.data.read_text()), "psnr": float("inf")}
+
+
+def fails_once(config, folder):
+    (folder / "half.txt").write_text("half")
+    if not (folder / RESUME).exists():
+        (folder / RESUME).write_text("41")
+        raise KeyboardInterrupt
+    return {"steps": int((folder / RESUME).read_text()) + 1}
+
+
+@pytest.fixture
+def store(tmp_path):
+    CALLS.clear()
+    return RunStore(tmp_path / "results")
+
+
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "data.txt").write_text("abc")
+    return Config(tmp_path / "data.txt")
+
+
+def test_a_finished_run_is_reused_wherever_its_input_lies(store, config, tmp_path):
+    first = store.run(repeat, config)
+    (tmp_path / "moved").mkdir()
+    assert store.run(repeat, Config(config.data.rename(tmp_path / "moved" / "data.txt"))) == first
+    assert len(CALLS) == 1
+
+
+def test_the_record_is_strict_json_with_no_path_in_it(store, config, tmp_path):
+    text = (store.run(repeat, config).folder / "run.json").read_text()
+    assert json.loads(text, parse_constant=pytest.fail)["values"] == {"length": 6, "psnr": "Infinity"}
+    assert str(tmp_path) not in text
+
+
+def test_other_settings_or_data_are_another_run(store, config):
+    runs = [store.run(repeat, config), store.run(repeat, Config(config.data, 3))]
+    config.data.write_text("abcd")
+    runs.append(store.run(repeat, config))
+    assert [run.values["length"] for run in runs] == [6, 9, 8]
+    assert all(run.is_whole() for run in runs)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda folder: shutil.rmtree(folder / "parts"),
+        lambda folder: (folder / "parts" / "out.txt").write_text("abcabX"),
+        lambda folder: (folder / "run.json").write_text('{"format": 1, "val'),
+        lambda folder: (folder / "run.json").write_text((folder / "run.json").read_text().replace('h": 6', 'h": 7')),
+    ],
+)
+def test_a_damaged_run_is_never_served(damage, store, config):
+    damage(store.run(repeat, config).folder)
+    run = store.run(repeat, config)
+    assert (len(CALLS), run.values["length"], (run.folder / "parts" / "out.txt").read_text()) == (2, 6, "abcabc")
+
+
+def test_an_interrupted_run_leaves_no_record_and_resumes(store, config):
+    finished = store.run(repeat, config)
+    with pytest.raises(KeyboardInterrupt):
+        store.run(fails_once, config)
+    assert list(store.folder.glob("*/run.json")) == [finished.folder / "run.json"]
+    run = store.run(fails_once, config)
+    assert (run.values, run.record["resumed"], list(run.record["artefacts"])) == ({"steps": 42}, True, ["half.txt"])
+
+
+def test_two_runs_on_one_folder_compute_once(store, config):
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: store.run(repeat, config), range(2))
+    assert (first, len(CALLS)) == (second, 1)
+
+
+def test_a_newer_format_is_refused_not_overwritten(store, config):
+    run = store.run(repeat, config)
+    (run.folder / "run.json").write_text(json.dumps(run.record | {"format": 99}))
+    with pytest.raises(UserError, match="newer viewaudit"):
+        store.run(repeat, config)
+
+
+def test_the_source_hash_follows_imported_code_but_not_prose(tmp_path, monkeypatch):
+    package = tmp_path / "toy_package"
+    package.mkdir()
+    (package / "experiment.py").write_text("def run():\n    from toy_package.middle import x\n")
+    (package / "middle.py").write_text("from toy_package import deep\nx = 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(fingerprints, "PACKAGE", package)
+
+    def hash_with(deep, unrelated=""):
+        (package / "deep.py").write_text(deep)
+        (package / "unrelated.py").write_text(unrelated)
+        return fingerprints.hash_source(importlib.import_module("toy_package.experiment").run)
+
+    original = hash_with("def f():\n    return 1\n")
+    assert hash_with('"""Prose."""\ndef f():\n    """More."""\n    return (1)  # why\n', "y = 2") == original
+    assert hash_with("def f():\n    return 2\n") != original
