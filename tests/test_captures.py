@@ -125,6 +125,15 @@ def test_a_damaged_capture_names_its_fault(damage, message, folder):
         read_capture(find_capture(folder, 1))
 
 
+@pytest.mark.parametrize("name", ["cameras.bin", "images.bin", "points3D.bin"])
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_a_cut_off_model_is_refused(name, share, folder):
+    file = folder / "sparse" / "0" / name
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    with pytest.raises(UserError, match=f"{name} is incomplete"):
+        read_capture(find_capture(folder))
+
+
 def test_pasted_clutter_has_its_share_and_leaves_the_test_views_alone(table, tmp_path):
     cutout = Image.new("RGBA", (40, 40))
     cutout.paste((255, 0, 255, 255), (5, 5, 35, 35))
@@ -138,11 +147,13 @@ def test_pasted_clutter_has_its_share_and_leaves_the_test_views_alone(table, tmp
 
 
 @pytest.mark.parametrize(("name", "train", "test"), [("plush", 84, 13), ("lund", 25, 4)])
-def test_real_captures_load_with_their_points_in_view(name, train, test, real_data):
-    capture = read_capture(find_capture(real_data / "captures" / name, 16))
+def test_real_captures_load_with_each_point_on_a_pixel_of_its_colour(name, train, test, real_data):
+    capture = read_capture(find_capture(real_data / "captures" / name))
     assert (len(capture.train), len(capture.test)) == (train, test)
+    model = pycolmap.Reconstruction(real_data / "captures" / name / "sparse" / "0")
     view = capture.train[0]
-    pixels, depths = project(capture.points, view.viewmat, view.K)
-    seen = (depths > 0) & ((pixels > 0) & (pixels < view.image.shape[1::-1])).all(axis=1)
-    columns, rows = pixels[seen].astype(int).T
-    assert np.corrcoef(view.image[rows, columns].mean(-1), capture.point_colours[seen].mean(-1))[0, 1] > 0.3
+    entry = next(image for image in model.images.values() if image.name.startswith(view.name + "."))
+    points = [model.points3D[seen.point3D_id] for seen in entry.get_observation_points2D()]
+    pixels, _ = project(np.array([point.xyz for point in points]), view.viewmat, view.K)
+    columns, rows = pixels.astype(int).clip(0, np.array(view.image.shape[1::-1]) - 1).T
+    assert np.corrcoef(view.image[rows, columns].mean(-1), [point.color.mean() for point in points])[0, 1] > 0.8

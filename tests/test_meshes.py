@@ -106,7 +106,7 @@ def test_textured_files_keep_their_texture_upright(name, tmp_path):
     assert np.array_equal(quarter_colours(read_mesh(tmp_path / name)), QUARTERS[::16, ::16].reshape(4, 3))
     if name == "cube.obj":
         next(tmp_path.glob("*.png")).unlink()
-        with pytest.raises(UserError, match="texture"):
+        with pytest.raises(UserError, match=r"needs .*\.png for its texture"):
             read_mesh(tmp_path / name)
 
 

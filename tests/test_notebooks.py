@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import tempfile
 
 import nbformat
 import pytest
@@ -94,6 +95,8 @@ def test_run_stops_at_a_failure_naming_the_notebook_and_cell(source, expected_st
         (["--profile", "paper"], "objects.folder"),
         (["-p", "splatting.recipe", "papr"], "Did you mean 'paper'?"),
         (["-p", "model", "large"], "No model 'large'"),
+        (["-p", "model", "small-base"], "no camera input"),
+        (["-p", "objects.folder", tempfile.gettempdir()], "Nothing is written into a data folder"),
     ],
 )
 def test_a_wrong_parameter_is_refused_before_anything_runs(arguments, message, tmp_path, viewaudit):

@@ -37,6 +37,8 @@ def test_files_are_paired_by_name_however_they_were_saved(folders, scores):
     Image.fromarray(GREY[0].astype(np.uint16) * 257).save(references / "mug" / "A.PNG")
     Image.fromarray(GREY[1]).convert("P").save(references / "mug" / "b.png")
     write_image(references / "mug" / "a-depth.png", GREY[0])
+    write_image(predictions / "mug" / "a-depth.png", GREY[1])
+    write_image(references / "mug" / "b_mask.png", GREY[1])
     (predictions / "mug" / "._a.png").write_bytes(b"junk")
     row = scores("score", *folders, "--metrics", "psnr")["viewaudit", "psnr"]
     assert row["items"] == pytest.approx({"mug/a": 20 * np.log10(51), "mug/b": 20 * np.log10(25.5)}, abs=1e-4)
@@ -52,6 +54,17 @@ def test_transparent_references_go_over_the_predictions_background(level, name, 
     assert rows["3dgs", "psnr"]["value"] == "Infinity"
     assert f"over {name}" in rows["3dgs", "psnr"]["note"]
     assert (rows["syncdreamer", "psnr"]["value"] == "Infinity") == (name == "white")  # it fixes the colour
+    swapped = scores("score", tmp_path / "gt", tmp_path / "pred", "--metrics", "psnr")
+    assert swapped["viewaudit", "psnr"]["value"] == "Infinity"
+
+
+def test_an_upside_down_tag_on_one_side_is_ambiguous(folders, viewaudit):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(GREY[0]).save(folders[1] / "mug" / "a.png", exif=exif)
+    status, _, errors = viewaudit("score", *folders, "--metrics", "psnr")
+    assert status == 2
+    assert "EXIF" in errors
 
 
 @pytest.mark.parametrize(

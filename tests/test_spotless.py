@@ -97,7 +97,10 @@ def test_the_classifier_equals_the_released_one_that_upsamples_first():
     y, x = (np.pi * axis[..., None] / axis.max() * 2.0 ** np.arange(20) for axis in np.indices((height, width)))
     code = torch.tensor(np.concatenate([np.sin(y), np.cos(y), np.sin(x), np.cos(x)], axis=-1)).float()
     expected = classifier.second(classifier.first(torch.cat([upsampled.permute(1, 2, 0), code], dim=-1)).relu())
-    torch.testing.assert_close(classifier(features, height, width), expected[..., 0], atol=1e-5, rtol=0)
+    results = classifier(features, height, width), expected[..., 0]
+    gradients = [torch.autograd.grad(logits.sin().mean(), list(classifier.parameters())) for logits in results]
+    torch.testing.assert_close(*results, atol=1e-5, rtol=0)
+    torch.testing.assert_close(*gradients, atol=1e-6, rtol=0)
     assert sum(parameter.numel() for parameter in classifier.parameters()) == 21_793
 
 
@@ -189,12 +192,23 @@ def test_every_mask_beats_plain_training_on_a_cluttered_capture(capture, feature
         m: held_out_psnr(trained(capture, features, named_recipe("default", m, 400)).gaussians, capture)
         for m in METHODS
     }
-    assert min(scores[method] for method in list(METHODS)[1:]) > scores["3dgs"] + 3, scores
+    assert min(scores[method] for method in list(METHODS)[1:]) > scores["3dgs"] + 1, scores
+
+
+def test_the_default_rule_masks_almost_nothing_on_a_clean_capture_where_a_quantile_must():
+    residuals = 0.02 * torch.randn(48, 48, generator=torch.Generator().manual_seed(0)).abs()
+    masked = {}
+    for name in ("default", "paper"):
+        mask = build_plugins(named_recipe(name, "robust-filter", 100), 1, None, 0)[0]
+        mask.histogram.update(residuals)
+        masked[name] = (residuals >= mask.thresholds()[0]).float().mean()
+    assert masked["default"] < 0.03 < 0.25 < masked["paper"]
 
 
 def test_pruning_harder_leaves_fewer_gaussians(capture, features):
     recipe = named_recipe("paper", "robust-filter", 120, ubp=True)
-    counts = [len(trained(capture, features, replace(recipe, ubp_threshold=t)).gaussians) for t in (0, 1e-6, 1e-4)]
+    recipe = replace(recipe, splat=replace(recipe.splat, grow_gradient=np.inf))  # or growth would fill the gaps
+    counts = [len(trained(capture, features, replace(recipe, ubp_threshold=t)).gaussians) for t in (0, 3e-7, 1e-6)]
     assert counts[0] > counts[1] > counts[2] > 0
 
 

@@ -1,5 +1,6 @@
 import importlib
 import json
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from viewaudit import kernel_cache
 from viewaudit.errors import UserError
+from viewaudit.files import RESUME
 from viewaudit.runs import fingerprints
-from viewaudit.runs.store import RESUME, RunStore
+from viewaudit.runs.store import RunStore
 
 CALLS = []
 
@@ -123,3 +126,18 @@ def test_the_source_hash_follows_imported_code_but_not_prose(tmp_path, monkeypat
     original = hash_with("def f():\n    return 1\n")
     assert hash_with('"""Prose."""\ndef f():\n    """More."""\n    return (1)  # why\n', "y = 2") == original
     assert hash_with("def f():\n    return 2\n") != original
+
+    monkeypatch.setitem(fingerprints._SOURCE_AT_IMPORT, package / "deep.py", b"def f():\n    return 1  # as loaded\n")
+    assert hash_with("def f():\n    return 1\n") == original
+    with pytest.raises(UserError, match="Restart the kernel"):
+        hash_with("def f():\n    return 2\n")
+
+
+def test_compiled_kernels_are_dropped_once_a_helper_changes(tmp_path):
+    old, new = tmp_path / "old.nbi", tmp_path / "new.nbi"
+    for seconds, file in enumerate([old, *(tmp_path / helper for helper in kernel_cache.HELPERS), new]):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        os.utime(file, (seconds, seconds))
+    kernel_cache.drop_stale_kernels(tmp_path)
+    assert list(tmp_path.glob("*.nbi")) == [new]

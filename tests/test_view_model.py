@@ -128,7 +128,7 @@ def test_muon_follows_torchs_own(shape):
 
 
 def test_training_lowers_the_loss_and_resumes_bit_for_bit(tmp_path):
-    data, model, config = training_views(6, 3, 16, CameraBand()), tiny_model(), TrainingConfig(16, 8, rate=5e-3)
+    data, model, config = training_views(6, 3, 16, CameraBand()), tiny_model(), TrainingConfig(16, 8, rate=4e-2)
     whole, losses = train(copy.deepcopy(model), data, config)
     with pytest.raises(KeyboardInterrupt):
         train(copy.deepcopy(model), data, config, DiesAfter(tmp_path / "state", 7))

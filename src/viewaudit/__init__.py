@@ -1,3 +1,9 @@
 """Reproduce, teach and audit Zero-1-to-3 and SpotLessSplats."""
 
+from pathlib import Path
+
+from viewaudit.kernel_cache import drop_stale_kernels
+
 __version__ = "0.1.0"
+
+drop_stale_kernels(Path(__file__).parent)

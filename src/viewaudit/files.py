@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+RESUME = ".resume"  # an experiment's unfinished state, within its folder. Hidden files are not kept as artefacts.
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from viewaudit.errors import require_outside
 from viewaudit.runs.profiles import PROFILES, Profile, load_profile
 from viewaudit.runs.store import RunStore
 
@@ -16,6 +17,10 @@ OUT_VARIABLE = "VIEWAUDIT_OUT"
 class Workbook:
     profile: Profile
     out: Path
+
+    def __post_init__(self) -> None:
+        splatting = self.profile.splatting
+        require_outside(self.out, self.profile.objects.folder, splatting.clutter, *splatting.captures)
 
     @property
     def store(self) -> RunStore:

@@ -35,11 +35,12 @@ def run(
     ] = None,
 ) -> None:
     """Execute the notebooks in order, writing results/ and tables/. Finished experiments are reused."""
-    from viewaudit.audit.preflight import check_profile
+    from viewaudit.audit.preflight import check_workbook
+    from viewaudit.audit.workbook import Workbook
     from viewaudit.runs.notebooks import run_notebooks
 
     if lone := [pair for pair in parameter or [] if "=" not in pair]:
         raise UserError(f"-p takes a name and a value, but got only {lone[0]!r}.")
     parameters = dict(pair.split("=", 1) for pair in parameter or [])
-    executed = run_notebooks(notebooks or [], profile, out, parameters, check_profile)
+    executed = run_notebooks(notebooks or [], profile, out, parameters, lambda own: check_workbook(Workbook(own, out)))
     tell(f"The executed notebooks are in {executed}.")

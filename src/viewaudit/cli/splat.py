@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from viewaudit.cli.output import AsJson, Out, Seed, print_scores, tell
-from viewaudit.errors import UserError, require_folder
+from viewaudit.errors import require_folder, require_outside
 from viewaudit.files import atomic_write
 
 
@@ -34,8 +34,7 @@ def splat(
 
     settings = named_recipe(recipe, method, steps, ubp)
     source = CaptureSource(find_capture(capture, factor), paste_clutter and require_folder(paste_clutter, "cut-out"))
-    if any(out.resolve().is_relative_to(folder.resolve()) for folder in (capture, paste_clutter) if folder):
-        raise UserError("Nothing is written into a data folder. Give --out a folder elsewhere.")
+    require_outside(out, capture, paste_clutter)
     run = run_splatting(RunStore(out / "results"), source, settings, seed)
     with atomic_write(out / PLY) as draft:
         shutil.copyfile(run.folder / PLY, draft)

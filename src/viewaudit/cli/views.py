@@ -46,6 +46,7 @@ def views(
     from viewaudit.zero123.checkpoints import load_model, model_config
 
     config = model_config(model)
+    config.require_posed()
     for name, change, (low, high) in (
         ("--elevation-change", elevation_change, config.cameras.elevation),
         ("--radius-change", radius_change, config.cameras.radius),

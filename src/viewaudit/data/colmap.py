@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 from viewaudit.data.captures import Capture, View
+from viewaudit.data.colmap_records import require_whole_model
 from viewaudit.data.images import find_images, image_key, open_image, read_rgba, to_uint8, write_image
 from viewaudit.data.splits import split_views
 from viewaudit.errors import UserError, require_folder, require_positive
@@ -62,6 +63,7 @@ def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
 def read_capture(files: CaptureFiles) -> Capture:
     import pycolmap
 
+    require_whole_model(files.model)
     try:
         model = pycolmap.Reconstruction(files.model)
     except (ValueError, IndexError, RuntimeError, MemoryError) as error:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import atomic_write, visible_files
@@ -41,13 +41,19 @@ def open_image(path: Path, upright: bool = True) -> Image.Image:
         raise UserError(f"Cannot read the image {path}: {error}") from error
 
 
+def exif_orientation(path: Path) -> int:
+    """1 is upright, 2 to 4 are mirrored or upside down, and 5 to 8 are on their side."""
+    with Image.open(path) as image:
+        return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
 def read_rgba(path: Path, upright: bool = True) -> np.ndarray:
     """[H, W, 4] float32 in [0, 1], with straight alpha."""
     image = open_image(path, upright)
-    if image.mode.startswith("I;16") or image.mode == "F":  # converting these would clip them to 8 bits
+    if image.mode[0] in "IF":  # converting these would clip them to 8 bits
         grey = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
         if not ((grey >= 0) & (grey <= 1)).all():
-            raise UserError(f"{path} holds floats outside [0, 1].")
+            raise UserError(f"{path} holds floats outside [0, 1], or integers outside 16 bits.")
         return np.stack([grey, grey, grey, np.ones_like(grey)], axis=-1)
     return np.asarray(image.convert("RGBA"), np.float32) / 255
 

@@ -1,5 +1,6 @@
 """The one reader and writer of mesh files."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from viewaudit.files import atomic_write, visible_files
 from viewaudit.geometry.meshes import Mesh, merge
 
 SUFFIXES = {".glb", ".gltf", ".obj", ".ply", ".stl"}
+GAMMA = 2.2  # glTF stores vertex colours in linear light
 TURNS_TO_Z_UP = {"z": 0.0, "y": np.pi / 2}
 # Where Google Scanned Objects keep the texture that their material files misname or lack.
 TEXTURE_PLACES = ("texture.png", "../materials/textures/texture.png")
@@ -45,7 +47,8 @@ def read_mesh(path: Path, up: str = "z", textured: bool = True) -> Mesh:
 
 def _colouring(visual: Any, path: Path) -> dict[str, np.ndarray]:
     if visual.kind != "texture":
-        return {"colours": np.array(visual.vertex_colors[:, :3]) / 255}
+        linear = path.suffix.lower() in (".glb", ".gltf")
+        return {"colours": (np.array(visual.vertex_colors[:, :3]) / 255) ** (1 / GAMMA if linear else 1)}
     material = visual.material
     image = getattr(material, "baseColorTexture", None) or getattr(material, "image", None)
     if image is not None and image.size == (2, 2):  # trimesh's placeholder, for a material that it could not load
@@ -54,11 +57,23 @@ def _colouring(visual: Any, path: Path) -> dict[str, np.ndarray]:
         image = next(
             (open_image(path.parent / place) for place in TEXTURE_PLACES if (path.parent / place).exists()), None
         )
-        if image is None and material.name == "material_0":
-            raise UserError(f"{path} has texture coordinates, but its material file or texture is missing.")
+        if image is None and (missing := _missing_texture_file(path)):
+            raise UserError(f"{path} needs {missing} for its texture, and that file is missing.")
     if image is None or visual.uv is None:
         return {"texture": np.array(material.main_color[:3], np.uint8).reshape(1, 1, 3)}
     return {"uvs": np.array(visual.uv) * (1, -1) + (0, 1), "texture": np.array(image.convert("RGB"))}
+
+
+def _missing_texture_file(obj: Path) -> Path | None:
+    """The first material file or colour map that an OBJ names and that is not there. trimesh passes over them."""
+
+    def named(file: Path, keyword: str) -> list[Path]:
+        names = re.findall(rf"^\s*{keyword}\s+(.+?)\s*$", file.read_text("utf-8", errors="replace"), re.MULTILINE)
+        return [file.parent / name for name in names]
+
+    libraries = named(obj, "mtllib")
+    maps = [texture for library in libraries if library.is_file() for texture in named(library, "map_Kd")]
+    return next((file for file in libraries + maps if not file.is_file()), None)
 
 
 def write_mesh(path: Path, mesh: Mesh) -> None:
@@ -67,6 +82,6 @@ def write_mesh(path: Path, mesh: Mesh) -> None:
 
     colours = mesh.vertex_colours
     if path.suffix == ".glb":
-        mesh, colours = mesh.turned("x", -np.pi / 2), colours**2.2
+        mesh, colours = mesh.turned("x", -np.pi / 2), colours**GAMMA
     with atomic_write(path) as draft:
         trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_colors=to_uint8(colours), process=False).export(draft)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from viewaudit.data.images import find_images, read_rgba
+from viewaudit.data.images import exif_orientation, find_images, read_rgba
 from viewaudit.errors import UserError
 from viewaudit.metrics.scoring import Pair
 from viewaudit.progress import progress
@@ -16,7 +16,7 @@ _MARK = re.compile(r"[-_. ]?(depth|normal|mask|alpha|disp)s?([-_]\d+)?$")
 @dataclass(frozen=True)
 class FolderPairs:
     files: dict[str, tuple[Path, Path]]  # by the name that the two share
-    extras: list[Path]  # depth maps and the like, which have no partner and need none
+    extras: list[Path]  # depth maps and the like, which are not scored
 
     def __iter__(self) -> Iterator[Pair]:
         for prediction_file, reference_file in progress(self.files.values(), "scoring"):
@@ -24,21 +24,35 @@ class FolderPairs:
             if prediction.shape != reference.shape:
                 first, second = (f"{image.shape[1]}×{image.shape[0]}" for image in (prediction, reference))
                 raise UserError(f"{prediction_file} is {first}, but {reference_file} is {second}. Nothing is resized.")
+            _require_one_orientation(prediction_file, reference_file, reference.shape[0] == reference.shape[1])
             yield prediction, reference
 
 
+def _is_extra(key: str, images: dict[str, Path]) -> bool:
+    """An extra is named after another image beside it, as 000-depth.png is after 000.png."""
+    image = _MARK.sub("", key)
+    return image != key and image in images
+
+
+def _require_one_orientation(prediction: Path, reference: Path, square: bool) -> None:
+    """Renders follow a photo as it is stored, and viewers as it is tagged. Only a quarter turn shows in the size."""
+    tags = {exif_orientation(file) for file in (prediction, reference)}
+    if len(tags) > 1 and (square or max(tags) <= 4):
+        raise UserError(
+            f"{prediction} and {reference} have different EXIF rotations, so it is unclear which way up to compare "
+            "them. Apply the rotation to the pixels, or remove the tag."
+        )
+
+
 def pair_folders(predictions: Path, references: Path) -> FolderPairs:
-    predicted, true = find_images(predictions), find_images(references)
-    extras = []
+    found = find_images(predictions), find_images(references)
+    extras = [path for images in found for key, path in images.items() if _is_extra(key, images)]
+    predicted, true = ({key: path for key, path in own.items() if not _is_extra(key, own)} for own in found)
     for own, other, lacking in (
         (predicted, true, f"reference in {references}"),
         (true, predicted, f"prediction in {predictions}"),
     ):
-        alone = [key for key in own if key not in other]
-        # An extra is named after a paired image: 000-depth.png beside 000.png.
-        unpaired = [key for key in alone if (image := _MARK.sub("", key)) not in own or image not in other]
-        if unpaired:
+        if unpaired := [path for key, path in own.items() if key not in other]:
             more = f", nor have {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
-            raise UserError(f"{own[unpaired[0]]} has no {lacking}{more}.")
-        extras += [own[key] for key in alone]
-    return FolderPairs({key: (path, true[key]) for key, path in predicted.items() if key in true}, extras)
+            raise UserError(f"{unpaired[0]} has no {lacking}{more}.")
+    return FolderPairs({key: (path, true[key]) for key, path in predicted.items()}, extras)

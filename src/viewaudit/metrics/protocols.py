@@ -63,8 +63,9 @@ def prepare(image: np.ndarray, bits: Quantisation, background: str, alpha: str) 
 
 
 def drawn_background(prediction: np.ndarray, reference: np.ndarray) -> str | None:
-    """The named colour nearest to the prediction where the reference is transparent, or None if it is nowhere."""
-    if reference.shape[-1] < 4 or not (clear := reference[..., 3] == 0).any():
-        return None
-    colour = np.median(prepare(prediction, "none", "white", "blend")[clear], axis=0)
-    return min(BACKGROUNDS, key=lambda name: np.abs(colour - BACKGROUNDS[name]).sum())
+    """The named colour nearest to one image where the other is transparent, or None if neither is anywhere."""
+    for cutout, drawn in ((reference, prediction), (prediction, reference)):
+        if cutout.shape[-1] == 4 and (clear := cutout[..., 3] == 0).any():
+            colour = np.median(prepare(drawn, "none", "white", "blend")[clear], axis=0)
+            return min(BACKGROUNDS, key=lambda name: np.abs(colour - BACKGROUNDS[name]).sum())
+    return None

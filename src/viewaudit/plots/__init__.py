@@ -25,7 +25,6 @@ plt.rcParams.update(
         "figure.dpi": 90,
         "font.size": 9,
         "legend.frameon": False,
-        "text.parse_math": False,  # users' file names stay text
     }
 )
 
@@ -54,7 +53,7 @@ def image_grid(rows: Mapping[str, Sequence[Any]], columns: Sequence[str] = (), w
     size = count * width + 1.2 * any(rows), len(rows) * height + 0.35 * bool(columns)
     _, grid = plt.subplots(len(rows), count, figsize=size, squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for axes, (label, row) in zip(grid, arrays.items(), strict=True):
-        axes[0].set_ylabel(textwrap.fill(label, 16), rotation=0, ha="right", va="center")
+        axes[0].set_ylabel(textwrap.fill(label, 16), rotation=0, ha="right", va="center", parse_math=False)
         for axis, image in zip(axes, row, strict=False):
             axis.imshow(image, cmap="gray", vmin=0, vmax=255 if image.dtype == np.uint8 else 1, interpolation="nearest")
             axis.spines[:].set(visible=True, color="#dddddd")

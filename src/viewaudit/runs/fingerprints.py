@@ -10,10 +10,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from viewaudit.errors import require_file
+from viewaudit.errors import UserError, require_file
 from viewaudit.files import visible_files
 
 PACKAGE = Path(__file__).parents[1]
+_SOURCE_AT_IMPORT = {path: path.read_bytes() for path in PACKAGE.rglob("*.py")}
 
 
 def hash_json(value: Any) -> str:
@@ -63,9 +64,9 @@ def _imported_files(tree: ast.AST) -> Iterator[Path]:
 
 
 @cache
-def _read_module(path: Path, _version: tuple[int, ...]) -> tuple[str, set[Path]]:
+def _read_module(source: bytes) -> tuple[str, set[Path]]:
     """The hash of a module's code, without comments, docstrings or layout, and the package's modules it imports."""
-    tree = ast.parse(path.read_bytes())
+    tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
             node.body = node.body[1:]
@@ -78,6 +79,12 @@ def hash_source(function: Callable[..., Any]) -> str:
     while waiting:
         path = waiting.pop()
         if path not in hashes:
-            hashes[path], imported = _read_module(path, _version(path))
+            source = path.read_bytes()
+            hashes[path], imported = _read_module(source)
+            # Otherwise the old code's result would be filed under the new code's hash.
+            if hashes[path] != _read_module(_SOURCE_AT_IMPORT.get(path, source))[0]:
+                raise UserError(
+                    f"{path} has changed since it was loaded. Restart the kernel, or run the command again."
+                )
             waiting += imported
     return hash_json(sorted(hashes.values()))

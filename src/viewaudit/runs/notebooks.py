@@ -55,8 +55,11 @@ def find_notebooks(names: Sequence[str]) -> list[Path]:
 
 
 def _own_defaults(notebook: Path) -> dict[str, Any]:
-    declared = papermill.inspect_notebook(_literal(notebook), parameters={})
-    return {name: ast.literal_eval(p["default"]) for name, p in declared.items() if name not in _RUNNER_PARAMETERS}
+    try:
+        declared = papermill.inspect_notebook(_literal(notebook), parameters={})
+        return {name: ast.literal_eval(p["default"]) for name, p in declared.items() if name not in _RUNNER_PARAMETERS}
+    except (ValueError, SyntaxError) as error:
+        raise UserError(f"{notebook} is not a notebook whose parameters have literal defaults: {error}") from error
 
 
 def _typed_like(default: Any, name: str, text: str) -> Any:

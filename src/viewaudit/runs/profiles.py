@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 from pydantic_core.core_schema import ValidationInfo
 
 from viewaudit.errors import UserError, choose, require_folder, unknown_name
 from viewaudit.runs.fingerprints import hash_json
 
 
-def _existing_folder(path: Path, info: ValidationInfo) -> Path:
-    return require_folder((Path(info.context or ".") / path.expanduser()).resolve(), "data")
+def _existing_folder(name: Any, info: ValidationInfo) -> Path:
+    return require_folder((Path(info.context or ".") / Path(str(name)).expanduser()).resolve(), "data")
 
 
-Folder = Annotated[Path, AfterValidator(_existing_folder)]  # relative to the file that names it
-Folders = Annotated[tuple[Folder, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Folder = Annotated[Path, BeforeValidator(_existing_folder)]  # relative to the file that names it
+Folders = Annotated[tuple[Folder, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
 
 
 class _Section(BaseModel):
@@ -85,7 +85,7 @@ PROFILES = {
         name="paper",
         builtin_data=False,
         objects=Objects(targets=16),
-        finetuning=Finetuning(objects=160_000, steps=50_000, batch_size=512),
+        finetuning=Finetuning(objects=160_000, steps=58_500, batch_size=512),
         reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
         splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700),
     ),
@@ -105,6 +105,10 @@ PROFILE_KEYS = [key for key in _flatten(Profile().model_dump()) if key != "name"
 def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) -> Profile:
     settings = profile.model_dump()
     for key, value in _flatten(overrides).items():
+        if value is None and isinstance(settings.get(key), dict):  # a section whose keys are commented out
+            continue
+        if key == "model" and (folder / str(value)).is_file():
+            value = str((folder / str(value)).resolve())
         if key not in PROFILE_KEYS:
             raise unknown_name("profile key", key, PROFILE_KEYS)
         section, _, field = key.rpartition(".")
@@ -117,9 +121,19 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
         raise UserError(f"{key} cannot be {first['input']!r}: {first['msg'].removeprefix('Value error, ')}") from error
 
 
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML would keep only the last of two sections with one name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise yaml.YAMLError(f"the key {repeated[0]!r} appears twice")
+        return super().construct_mapping(node, deep)
+
+
 def _read_profile_file(path: Path) -> Profile:
     try:
-        settings = yaml.safe_load(path.read_bytes()) or {}
+        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader) or {}
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(settings, dict):
@@ -139,6 +153,8 @@ def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None
     profile, label = _overridden(base, overrides or {}, Path()), path.stem
     if not (profile.builtin_data or (profile.objects.folder and profile.splatting.captures)):
         raise UserError(f"The profile {label} runs on your data. Set objects.folder and splatting.captures.")
+    if profile.splatting.clutter and not profile.splatting.captures:
+        raise UserError("splatting.clutter is pasted over your own captures, so it needs splatting.captures.")
     # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.
     if profile != PROFILES.get(label, base):
         label += "-" + hash_json(profile.model_dump(mode="json"))[:6]

@@ -17,13 +17,12 @@ from filelock import FileLock
 
 from viewaudit import __version__
 from viewaudit.errors import UserError
-from viewaudit.files import to_json, write_text
+from viewaudit.files import RESUME, to_json, write_text
 from viewaudit.runs import machine
 from viewaudit.runs.fingerprints import describe, hash_json, hash_path, hash_source
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
-RESUME = ".resume"  # an experiment's unfinished state. Hidden files are not kept as artefacts.
 
 Config = TypeVar("Config")
 

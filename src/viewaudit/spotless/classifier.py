@@ -1,6 +1,7 @@
 """SLS-mlp's classifier: from a pixel's features and position to the probability that it is an inlier."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,26 @@ def upsampling_matrix(coarse: int, fine: int, device: torch.device) -> Tensor:
     return functional.interpolate(torch.eye(coarse, device=device)[None], fine, mode="linear")[0].T.contiguous()
 
 
+class _RectifiedSum(torch.autograd.Function):
+    """Σₖ weightsₖ · relu(hidden + row terms)ₖ, for [H, 16, W], [H, 16] and [16] -> [H, W].
+
+    Autograd's own backward pass transposes the large tensor, and takes as long as rendering.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor, row_terms: Tensor, weights: Tensor) -> Tensor:
+        active = (hidden + row_terms[..., None]).relu_()
+        ctx.save_for_backward(active, weights)
+        return torch.bmm(weights.expand(len(active), 1, HIDDEN), active).squeeze(1)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        active, weights = ctx.saved_tensors
+        d_weights = torch.bmm(upstream[:, None], active.mT).sum(dim=(0, 1))
+        d_hidden = active.sign().mul_(upstream[:, None]).mul_(weights[:, None])
+        return d_hidden, d_hidden.sum(dim=-1), d_weights
+
+
 class PixelClassifier(nn.Module):
     """Linear, ReLU, linear, sigmoid, on the upsampled features and the two positional codes.
 
@@ -42,9 +63,8 @@ class PixelClassifier(nn.Module):
         coarse = functional.linear(features, on_features, self.first.bias).mT  # [h, 16, w]
         wide = coarse @ upsampling_matrix(columns, width, device).T + on_columns @ positional_code(width, device).T
         hidden = (upsampling_matrix(rows, height, device) @ wide.flatten(1)).view(height, HIDDEN, width)
-        hidden = hidden + (positional_code(height, device) @ on_rows.T)[..., None]
-        logits = torch.bmm(self.second.weight.expand(height, 1, HIDDEN), hidden.relu_()).squeeze(1)
-        return logits + self.second.bias
+        row_terms = positional_code(height, device) @ on_rows.T
+        return _RectifiedSum.apply(hidden, row_terms, self.second.weight[0]) + self.second.bias
 
     def lipschitz_term(self) -> Tensor:
         """The released code's product of the largest weights, but with its gradient."""

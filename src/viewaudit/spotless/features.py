@@ -19,7 +19,9 @@ def dinov2_features(images: Sequence[np.ndarray], weights: Path, config: Path, s
     """Patch tokens [h, w, C] float16 of each uint8 image, resized so that its longer side is about `side`."""
     from safetensors.torch import load_file
     from transformers import Dinov2Config, Dinov2Model
+    from transformers.utils import logging
 
+    logging.disable_progress_bar()
     device = default_device()
     network = Dinov2Model.from_pretrained(
         None, config=Dinov2Config.from_json_file(config), state_dict=load_file(weights)

@@ -21,6 +21,8 @@ class MaskRecipe:
 
     inlier_share: float = 0.7  # RobustFilter and SLS-agg
     label_shares: tuple[float, float] = (0.5, 0.9)  # SLS-mlp: sure inliers below the first, outliers above the second
+    # Ours: the three thresholds are those quantiles times these. Multiples of a low quantile mask no fixed share.
+    threshold_factors: tuple[float, float, float] = (1.0, 1.0, 1.0)
     warm_up_rate: float | None = 3e-4  # β₁, for the full run. None: trust the mask from the first step
     sampled: bool = True  # False: use the probability as a weight
     histogram_bins: int = 1000
@@ -42,20 +44,26 @@ class RobustFilter(Plugin):
 
     needs_features = False
     shares: Tensor
+    factors: Tensor
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles | None) -> None:
         super().__init__()
         self.recipe, self.splat, self._features = recipe, splat, features
         self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount)
         self.register_buffer("shares", torch.tensor([recipe.inlier_share, *recipe.label_shares]))
+        self.register_buffer("factors", torch.tensor(recipe.threshold_factors))
 
     def features(self, view: int) -> Tensor:
         assert self._features is not None
         return self._features[view].to(self.shares.device)
 
+    def thresholds(self) -> Tensor:
+        """[3]: RobustFilter's, then SLS-mlp's strict and lenient ones."""
+        return self.histogram.quantiles(self.shares) * self.factors
+
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         """M* [H, W]."""
-        return robust_filter(residuals, self.histogram.quantiles(self.shares)[0]).float()
+        return robust_filter(residuals, self.thresholds()[0]).float()
 
     def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
         """M* during training, when a mask that has parameters also updates them."""
@@ -105,7 +113,7 @@ class ClassifierMask(RobustFilter):
 
     def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
         logits = self.classifier(self.features(view), *residuals.shape)
-        _, strict, lenient = self.histogram.quantiles(self.shares)
+        _, strict, lenient = self.thresholds()
         labels = robust_filter(residuals, strict), robust_filter(residuals, lenient)
         loss = LABEL_LOSSES[self.recipe.label_loss](logits, *labels)
         if self.recipe.lipschitz_weight:

@@ -41,7 +41,14 @@ RECIPES = {
     "default": Recipe(
         name="default",
         splat=SplatRecipe(opacity_reset_every=None, sh_degree=1),
-        mask=MaskRecipe(label_shares=(0.5, 0.8), warm_up_rate=3e-3, label_loss="cross-entropy", lipschitz_weight=0),
+        mask=MaskRecipe(
+            inlier_share=0.3,
+            label_shares=(0.3, 0.3),
+            threshold_factors=(6.0, 3.0, 6.0),
+            warm_up_rate=3e-3,
+            label_loss="cross-entropy",
+            lipschitz_weight=0,
+        ),
         appearance=False,
         ubp_quantity="loss",
         ubp_threshold=1e-14,

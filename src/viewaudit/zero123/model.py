@@ -34,6 +34,10 @@ class ModelConfig:
     guidance: float = 1.5
     cameras: CameraBand = CameraBand()  # noqa: RUF009  (frozen)
 
+    def require_posed(self) -> None:
+        if not self.posed:
+            raise UserError("This is a base model, which has no camera input. Use a fine-tuned one, such as 'small'.")
+
 
 class Condition(NamedTuple):
     token: Tensor  # [B, D]: the source's embedding and the pose, projected

@@ -17,6 +17,8 @@ from viewaudit.zero123.model import ViewModel
 from viewaudit.zero123.muon import Muon
 from viewaudit.zero123.schedule import TRAINING_STEPS
 
+FULL_BATCH = 512  # the rates are for this batch. A smaller one is noisier, so it lowers them by the square root.
+
 
 @dataclass(frozen=True)
 class TrainingConfig:
@@ -37,7 +39,8 @@ class TrainingConfig:
 
     def rate_factor(self, step: int) -> float:
         warm_up = min(self.warm_up_steps, self.steps / 10)
-        return min((step + 1) / warm_up, 1, (1 - step / self.steps) / self.decay_share)
+        schedule = min((step + 1) / warm_up, 1, (1 - step / self.steps) / self.decay_share)
+        return schedule * min(1, self.batch_size / FULL_BATCH) ** 0.5
 
 
 def draw_batch(model: ViewModel, images: Tensor, orbits: Tensor, size: int, generator: torch.Generator) -> list[Tensor]:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from viewaudit.data.views import training_views
+from viewaudit.files import RESUME
 from viewaudit.resume import ResumeFile
-from viewaudit.runs.store import RESUME
 from viewaudit.zero123.checkpoints import load_model, save_model
 from viewaudit.zero123.model import add_camera_control
 from viewaudit.zero123.training import TrainingConfig, train

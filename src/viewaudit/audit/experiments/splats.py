@@ -10,9 +10,9 @@ import torch
 from viewaudit.data.captures import DISTRACTOR, Capture
 from viewaudit.data.clutter import CaptureSource
 from viewaudit.data.images import to_uint8, write_image
+from viewaudit.files import RESUME
 from viewaudit.metrics.scoring import item_scores
 from viewaudit.resume import ResumeFile
-from viewaudit.runs.store import RESUME
 from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.training import Plugin, recoloured, train
 from viewaudit.spotless.features import FeatureFiles
@@ -86,7 +86,7 @@ def _final_masks(capture: Capture, gaussians: Gaussians, plugins: list[Plugin], 
         shares.append(masked.mean())
         if view.truth is not None:
             counts += [(masked & (view.truth == DISTRACTOR)).sum(), masked.sum(), (view.truth == DISTRACTOR).sum()]
-    scores, (both, found, true) = {"masked_share": float(np.mean(shares))}, counts
+    scores, (both, found, true) = {"share": float(np.mean(shares))}, counts
     if true:
         scores |= {"iou": both / (found + true - both), "precision": both / max(found, 1), "recall": both / true}
     return scores
