@@ -19,3 +19,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 def step_generator(seed: int, step: int, device: torch.device) -> torch.Generator:
     """Randomness that depends on the step alone, so that a resumed run repeats an unbroken one."""
     return torch.Generator(device).manual_seed(seed * 1_000_003 + step)
+
+
+def keep_freed_memory() -> None:
+    """Spares a loop over tensors of a few megabytes from faulting their pages in again at every step.
+
+    glibc hands freed memory back to the system until it has seen one large block freed. Elsewhere this does nothing.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)

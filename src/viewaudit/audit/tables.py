@@ -50,7 +50,8 @@ def splat_setting(runs: Sequence[Run]) -> str:
 
     scenes, seeds = ", ".join(dict.fromkeys(map(scene, runs))), len({run.config["seed"] for run in runs})
     return (
-        f"the {recipe['name']} recipe at {recipe['splat']['steps']} steps and DINOv2-small features, on {scenes}, "
+        f"the {recipe['name']} recipe at {recipe['splat']['steps']} steps (DINOv2-small stands in wherever features "
+        f"are used), on {scenes}, "
         f"{seeds} seed{'s' * (seeds > 1)}; protocol viewaudit"
     )
 

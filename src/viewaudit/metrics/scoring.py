@@ -1,7 +1,8 @@
-"""Scoring pairs of images under protocols. Pairs are read one at a time, and what protocols share is computed once."""
+"""Scoring pairs of images under protocols. Pairs are read a batch at a time, and what protocols share is done once."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,7 @@ from viewaudit.metrics.protocols import DEFAULT_PROTOCOL, ImageProtocol, drawn_b
 from viewaudit.networks import MissingNetworkError
 
 METRICS = ("psnr", "ssim", "lpips")
-LPIPS_BATCH_PIXELS = 64 * 64 * 16  # small images are batched up to this
+BATCH_PIXELS = 16 * 64 * 64  # small images are batched up to this, for LPIPS's sake
 
 Pair = tuple[np.ndarray, np.ndarray]  # prediction and reference: [H, W, 3 or 4], as uint8 or in [0, 1]
 
@@ -28,49 +29,6 @@ class Score:
     note: str = ""
 
 
-class _LpipsQueue:
-    """Distances in the order added. Pairs of one size wait until they fill a batch."""
-
-    def __init__(self, network: Any, scaled: bool) -> None:
-        self.network, self.scaled = network, scaled
-        self.waiting: list[Pair] = []
-        self.distances: list[float] = []
-
-    def add(self, pair: Pair) -> int:
-        if self.waiting:
-            shape = self.waiting[0][0].shape
-            if shape != pair[0].shape or len(self.waiting) * shape[0] * shape[1] >= LPIPS_BATCH_PIXELS:
-                self.flush()
-        self.waiting.append(pair)
-        return len(self.distances) + len(self.waiting) - 1
-
-    def flush(self) -> list[float]:
-        if self.waiting:
-            sides = np.stack(self.waiting, axis=1)
-            self.distances += self.network(*(2 * sides - 1 if self.scaled else sides))
-            self.waiting = []
-        return self.distances
-
-
-def _lpips_queues(protocols: Sequence[ImageProtocol]) -> tuple[dict[str, _LpipsQueue], dict[str, str]]:
-    """By protocol name: a queue, or the reason why there is none."""
-    from viewaudit.metrics.perceptual import load_lpips
-
-    networks, missing = {}, {None: "This protocol has no LPIPS."}
-    for backbone in {protocol.lpips for protocol in protocols if protocol.lpips}:
-        try:
-            networks[backbone] = load_lpips(backbone)
-        except MissingNetworkError as error:
-            missing[backbone] = str(error)  # type: ignore[index]
-    shared = {
-        (p.lpips, p.lpips_scaled): _LpipsQueue(networks[p.lpips], p.lpips_scaled)
-        for p in protocols
-        if p.lpips in networks
-    }
-    queues = {p.name: shared[p.lpips, p.lpips_scaled] for p in protocols if p.lpips in networks}
-    return queues, {p.name: missing[p.lpips] for p in protocols if p.name not in queues}  # type: ignore[index]
-
-
 def score_images(
     pairs: Iterable[Pair],
     protocols: Sequence[ImageProtocol] = (DEFAULT_PROTOCOL,),
@@ -80,86 +38,37 @@ def score_images(
     """One score for each protocol and metric. `background` is for the protocols that leave it to the run."""
     if unknown := [metric for metric in metrics if metric not in METRICS]:
         raise unknown_name("metric", unknown[0], METRICS)
-    queues, reasons = _lpips_queues(protocols) if "lpips" in metrics else ({}, {})
-    if set(metrics) == {"lpips"} and not queues:
-        raise UserError(next(iter(reasons.values())))
+    metrics = list(dict.fromkeys(metrics))
+    networks, reasons = _lpips_networks(protocols) if "lpips" in metrics else ({}, {})
+    if metrics == ["lpips"] and not networks:
+        raise UserError(reasons[protocols[0].lpips])
 
-    columns: dict[tuple[str, str], list[Any]] = defaultdict(list)
-    count, transparent = 0, False
-    for prediction, reference in pairs:
-        _check_pair(prediction, reference)
-        count, background = count + 1, background or drawn_background(prediction, reference)
-        transparent |= any(
-            image.shape[-1] == 4 and image[..., 3].min() < image[..., 3].max() for image in (prediction, reference)
-        )
-        for protocol, metric, value in _score_pair(prediction, reference, protocols, metrics, queues, background):
-            columns[protocol, metric].append(value)
-    if not count:
+    columns: dict[tuple[ImageProtocol, str], list[float]] = defaultdict(list)
+    transparent = False
+    for batch in _batches(pairs):
+        for pair in batch:
+            background = background or drawn_background(*pair)
+            transparent |= any(image.shape[-1] == 4 and np.ptp(image[..., 3]) > 0 for image in pair)
+        known: dict[Any, list[float]] = {}
+        for protocol in protocols:
+            sides = _prepared(batch, protocol, protocol.background or background or "white")
+            content = hashlib.sha256(sides.data).digest()
+            choices = {"psnr": None, "ssim": protocol.ssim, "lpips": (protocol.lpips, protocol.lpips_scaled)}
+            for metric in metrics:
+                if metric != "lpips" or protocol.lpips in networks:
+                    if (key := (content, choices[metric])) not in known:
+                        known[key] = _measure(metric, sides, protocol, networks)
+                    columns[protocol, metric] += known[key]
+    if not columns:
         raise UserError("There are no images to score.")
 
-    def summary(protocol: ImageProtocol, metric: str) -> Score:
-        items, notes = columns[protocol.name, metric], []
-        if metric == "lpips":
-            if protocol.name in reasons:
-                return Score(protocol.name, metric, None, 0, note=reasons[protocol.name])
-            distances = queues[protocol.name].flush()
-            items, notes = (
-                [distances[place] for place in items],
-                [f"{protocol.lpips} on {'[-1, 1]' if protocol.lpips_scaled else '[0, 1]'}"],
-            )
-        value = float(np.mean(items))
-        if metric == "psnr":
-            notes = [f"{items.count(0)} of {count} pairs are identical"] * (0 in items)
-            items = [psnr_from_error(error) for error in items]
-            value = psnr_from_error(value) if protocol.pooled_psnr else float(np.mean(items))
-        notes += [f"over {protocol.background or background or 'white'}"] * transparent
-        return Score(protocol.name, metric, value, count, items, "; ".join(notes))
+    def score(protocol: ImageProtocol, metric: str) -> Score:
+        if (protocol, metric) not in columns:
+            return Score(protocol.name, metric, None, 0, note=reasons[protocol.lpips])
+        notes = [f"over {protocol.background or background or 'white'}"] if transparent else []
+        return _summary(protocol, metric, columns[protocol, metric], notes)
 
-    return [summary(protocol, metric) for protocol in protocols for metric in metrics]
-
-
-def _check_pair(prediction: np.ndarray, reference: np.ndarray) -> None:
-    for image in (prediction, reference):
-        if image.ndim != 3 or image.shape[2] not in (3, 4) or image.shape[:2] != reference.shape[:2]:
-            raise UserError(
-                f"Images must be [H, W, 3 or 4] and of one size, not {prediction.shape} and {reference.shape}."
-            )
-        if image.dtype != np.uint8 and not (image.dtype.kind == "f" and np.isfinite(image).all()):
-            raise UserError("Images must be uint8, or finite floats in [0, 1].")
-
-
-def _score_pair(
-    prediction: np.ndarray,
-    reference: np.ndarray,
-    protocols: Sequence[ImageProtocol],
-    metrics: Sequence[str],
-    queues: dict[str, _LpipsQueue],
-    background: str | None,
-) -> Iterable[tuple[str, str, float]]:
-    """(protocol, metric, value). PSNR's value is still the error, and LPIPS's is a place in its queue."""
-    versions: list[tuple[Pair, dict[Any, float]]] = []  # each distinct prepared pair, with what is known of it
-    for protocol in protocols:
-        compositing = protocol.background or background or "white", protocol.alpha
-        pair = (
-            prepare(prediction, protocol.prediction_bits, *compositing),
-            prepare(reference, protocol.reference_bits, *compositing),
-        )
-        known = next((known for other, known in versions if all(map(np.array_equal, pair, other))), None)
-        if known is None:
-            versions.append((pair, known := {}))
-        for metric in dict.fromkeys(metrics):
-            if metric == "lpips" and protocol.name not in queues:
-                continue
-            rule: Any = {"psnr": None, "ssim": protocol.ssim, "lpips": queues.get(protocol.name)}[metric]
-            if rule not in known:
-                known[rule] = (
-                    mean_squared_error(*pair)
-                    if metric == "psnr"
-                    else ssim(*pair, rule)
-                    if metric == "ssim"
-                    else rule.add(pair)
-                )
-            yield protocol.name, metric, known[rule]
+    return [score(protocol, metric) for protocol in protocols for metric in metrics]
 
 
 def item_scores(pairs: Iterable[Pair]) -> dict[str, list[float]]:
@@ -168,3 +77,62 @@ def item_scores(pairs: Iterable[Pair]) -> dict[str, list[float]]:
     if missing := [score.note for score in scores if score.value is None]:
         raise UserError(missing[0])
     return {score.metric: score.items for score in scores}
+
+
+def _lpips_networks(protocols: Sequence[ImageProtocol]) -> tuple[dict[str | None, Any], dict[str | None, str]]:
+    """By backbone: the network, or the reason why there is none."""
+    from viewaudit.metrics.perceptual import load_lpips
+
+    networks: dict[str | None, Any] = {}
+    reasons: dict[str | None, str] = {None: "This protocol has no LPIPS."}
+    for backbone in {protocol.lpips for protocol in protocols if protocol.lpips}:
+        try:
+            networks[backbone] = load_lpips(backbone)
+        except MissingNetworkError as error:
+            reasons[backbone] = str(error)
+    return networks, reasons
+
+
+def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    """Runs of checked pairs of one size."""
+    batch: list[Pair] = []
+    for prediction, reference in pairs:
+        size = reference.shape[:2]
+        for image in (prediction, reference):
+            if image.shape not in ((*size, 3), (*size, 4)):
+                raise UserError(
+                    f"A pair must be [H, W, 3 or 4] of one size, not {prediction.shape} and {reference.shape}."
+                )
+            if image.dtype != np.uint8 and not (image.dtype.kind == "f" and np.isfinite(image).all()):
+                raise UserError("Images must be uint8, or finite floats in [0, 1].")
+        if batch and (batch[0][1].shape[:2] != size or len(batch) * size[0] * size[1] >= BATCH_PIXELS):
+            yield batch
+            batch = []
+        batch.append((prediction, reference))
+    if batch:
+        yield batch
+
+
+def _prepared(batch: list[Pair], protocol: ImageProtocol, background: str) -> np.ndarray:
+    """[2, B, H, W, 3]: the predictions, then the references."""
+    sides = zip(zip(*batch, strict=True), (protocol.prediction_bits, protocol.reference_bits), strict=True)
+    return np.array([[prepare(image, bits, background, protocol.alpha) for image in side] for side, bits in sides])
+
+
+def _measure(metric: str, sides: np.ndarray, protocol: ImageProtocol, networks: dict[str | None, Any]) -> list[float]:
+    """One value for each pair. PSNR's is still the squared error, since a protocol may pool it."""
+    if metric == "lpips":
+        return networks[protocol.lpips](*(2 * sides - 1 if protocol.lpips_scaled else sides))
+    pairs = zip(*sides, strict=True)
+    return [mean_squared_error(a, b) if metric == "psnr" else ssim(a, b, protocol.ssim) for a, b in pairs]
+
+
+def _summary(protocol: ImageProtocol, metric: str, measured: list[float], notes: list[str]) -> Score:
+    items = [psnr_from_error(error) for error in measured] if metric == "psnr" else measured
+    pooled = metric == "psnr" and protocol.pooled_psnr
+    value = psnr_from_error(float(np.mean(measured))) if pooled else float(np.mean(items))
+    if metric == "psnr" and 0 in measured:
+        notes = [f"{measured.count(0)} of {len(measured)} pairs are identical", *notes]
+    if metric == "lpips":
+        notes = [f"{protocol.lpips} on {'[-1, 1]' if protocol.lpips_scaled else '[0, 1]'}", *notes]
+    return Score(protocol.name, metric, value, len(items), items, "; ".join(notes))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from viewaudit.data.captures import Capture
-from viewaudit.devices import default_device, step_generator
+from viewaudit.devices import default_device, keep_freed_memory, step_generator
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting import densification
@@ -81,10 +81,9 @@ def train(
     device: torch.device | None = None,
 ) -> Trained:
     device, resume = device or default_device(), resume or ResumeFile(None)
-    gaussians, parts = (
-        Gaussians.from_capture(capture, recipe.sh_degree, seed, device),
-        nn.ModuleList(plugins).to(device),
-    )
+    keep_freed_memory()
+    gaussians = Gaussians.from_capture(capture, recipe.sh_degree, seed, device)
+    parts = nn.ModuleList(plugins).to(device)
     errors, counts, done, seconds = torch.zeros(recipe.steps, device=device), [], 0, 0.0
     if saved := resume.load(device):
         gaussians = Gaussians.from_state_dict(saved["gaussians"])
@@ -94,9 +93,8 @@ def train(
     order = view_order(len(photos), recipe.steps, seed)
     # Compile or load the kernels before the clock starts.
     for degree in range(recipe.sh_degree + 1):
-        torch.autograd.grad(
-            gaussians.render(capture.train[0], gaussians.coefficients(degree))[0].sum(), gaussians.params["means"]
-        )
+        rendered, _ = gaussians.render(capture.train[0], gaussians.coefficients(degree))
+        torch.autograd.grad(rendered.sum(), gaussians.params["means"])
 
     def snapshot() -> dict[str, Any]:
         return {
@@ -121,7 +119,7 @@ def train(
         for plugin in plugins:
             plugin.after_update(step)
         if recipe.refines(number):
-            densification.refine(gaussians, recipe, number, step.generator.initial_seed() + 2**40)
+            densification.refine(gaussians, recipe, number, step.generator.initial_seed())
         if recipe.resets_opacity(number):
             densification.reset_opacity(gaussians)
         errors[number] = error.abs().mean()

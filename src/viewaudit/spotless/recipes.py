@@ -51,7 +51,7 @@ RECIPES = {
         ),
         appearance=False,
         ubp_quantity="loss",
-        ubp_threshold=1e-14,
+        ubp_threshold=1e-13,
     ),
     "paper": Recipe(),
     "released": Recipe(

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from viewaudit.devices import keep_freed_memory
 from viewaudit.errors import require_positive
 from viewaudit.geometry.cameras import moves_between
 from viewaudit.progress import progress
@@ -73,6 +74,7 @@ def reconstruct(
     watch: Callable[[int, VoxelField], None] | None = None,
 ) -> VoxelField:
     """The field behind one image [3, H, W] taken from `orbit` [3]. `watch` is called after each step."""
+    keep_freed_memory()
     rng, source = np.random.default_rng(config.seed), source.to(model.device)
     field = VoxelField(config.resolution).to(model.device)
     optimiser = torch.optim.Adamax(field.parameters())

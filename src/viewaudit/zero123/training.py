@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from viewaudit.data.views import ObjectViews
-from viewaudit.devices import step_generator
+from viewaudit.devices import keep_freed_memory, step_generator
 from viewaudit.errors import require_positive
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
@@ -83,6 +83,7 @@ def train(
     model: ViewModel, data: ObjectViews, config: TrainingConfig, resume: ResumeFile | None = None
 ) -> tuple[ViewModel, Tensor]:
     """Train `model` in place. Returns the moving average of its weights, and the loss at each step [steps]."""
+    keep_freed_memory()
     device, resume = model.device, resume or ResumeFile(None)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     images, orbits = torch.from_numpy(data.images).to(device), torch.from_numpy(data.orbits).float().to(device)
