@@ -52,6 +52,17 @@ def surface(volume: np.ndarray, level: float, fill: bool = False) -> Mesh | None
 def export_mesh(field: VoxelField, rule: ExportRule = DEFAULT_RULE) -> Mesh | None:
     """With vertex colours, in the field's own frame: z up and full size, unlike the paper's script."""
     mesh = surface(*filtered_density(field, rule), rule.fill)
-    if mesh is None:
-        return None
-    return replace(mesh, colours=field.sample(torch.tensor(mesh.vertices).to(field.grid))[1].cpu().numpy())
+    return mesh and replace(mesh, colours=_colours_seen_from_outside(field, mesh))
+
+
+def _colours_seen_from_outside(field: VoxelField, mesh: Mesh) -> np.ndarray:
+    """[V, 3], rendered a few cells inwards. The surface itself lies in faint cells, whose colour is barely trained."""
+    normals = np.zeros_like(mesh.vertices)
+    np.add.at(normals, mesh.faces, mesh.area_normals[:, None])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
+    step = field.cell / 2
+    points = mesh.vertices[:, None] - step * np.arange(10)[:, None] * normals[:, None]
+    densities, colours = field.sample(torch.tensor(points).to(field.grid).view(-1, 3))
+    thickness = densities.view(len(points), -1, 1) * step
+    weights = (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1)) + 1e-9
+    return ((weights * colours.view(len(points), -1, 3)).sum(dim=1) / weights.sum(dim=1)).cpu().numpy()
