@@ -1,6 +1,7 @@
 """The objects that a model is tested on, and their test views."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -23,18 +24,18 @@ class ObjectSet:
     def label(self) -> str:
         return f"meshes from {self.folder.name}" if self.folder else "held-out built-in objects"
 
+    @cached_property
+    def _files(self) -> list[Path]:
+        return find_meshes(self.folder) if self.folder else []
+
     def only(self, *indices: int) -> Self:
         return replace(self, indices=indices)
 
     def name(self, index: int) -> str:
-        return (
-            find_meshes(self.folder)[index].relative_to(self.folder).as_posix() if self.folder else f"built-in {index}"
-        )
+        return self._files[index].relative_to(self.folder).as_posix() if self.folder else f"built-in {index}"
 
     def mesh(self, index: int) -> Mesh:
-        return (
-            read_mesh(find_meshes(self.folder)[index], self.up).in_unit_cube() if self.folder else builtin_object(index)
-        )
+        return read_mesh(self._files[index], self.up).in_unit_cube() if self.folder else builtin_object(index)
 
     def views(self, index: int, targets: int, size: int, band: CameraBand) -> ObjectViews:
         """One object's input view, and then its targets."""
