@@ -119,6 +119,23 @@ def test_files_without_a_surface_are_refused_by_name(name, content, tmp_path):
         read_mesh(tmp_path / name)
 
 
+@pytest.mark.parametrize(("repeats", "shift"), [((3, 2), (-1, 0)), ((1, 1), (4, -2))])
+def test_a_tiled_texture_still_repeats_in_a_file_of_several_parts(repeats, shift, tmp_path):
+    cube = shapes.box((1, 1, 1))
+    fine = Image.fromarray(QUARTERS.repeat(16, 0).repeat(16, 1))  # merging moves a texture by up to half a texel
+    visual = trimesh.visual.TextureVisuals(cube.uvs * repeats + shift, image=fine)
+    tiled, hidden = (
+        trimesh.Trimesh(cube.vertices, cube.faces, visual=visual, process=False),
+        trimesh.creation.box([0.1] * 3),
+    )
+    views = []
+    for parts in ([tiled], [tiled, hidden]):
+        trimesh.Scene(parts).export(tmp_path / "mesh.glb")
+        views.append(render_orbits(read_mesh(tmp_path / "mesh.glb"), FRONT, 64, UNLIT).astype(float))
+    # Inside the face. On its rim a lone texture blends with its opposite edge, and a merged one does not.
+    assert np.abs(views[0] - views[1])[0, 11:53, 11:53].max() <= 1
+
+
 def test_scans_in_their_original_layouts_find_their_textures(real_data):
     files = find_meshes(real_data / "objects" / "original_layout")
     assert [read_mesh(file).texture.shape for file in files] == [(512, 512, 3)] * 3

@@ -1,10 +1,12 @@
 """The one reader and writer of mesh files."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from viewaudit.data.images import open_image, to_uint8
 from viewaudit.errors import UserError, choose, require_file, require_folder
@@ -12,6 +14,7 @@ from viewaudit.files import atomic_write, visible_files
 from viewaudit.geometry.meshes import Mesh, merge
 
 SUFFIXES = {".glb", ".gltf", ".obj", ".ply", ".stl"}
+BAKED_SIDE = 2048  # texels: tiles are shrunk to fit
 GAMMA = 2.2  # glTF stores vertex colours in linear light
 TURNS_TO_Z_UP = {"z": 0.0, "y": np.pi / 2}
 # Where Google Scanned Objects keep the texture that their material files misname or lack.
@@ -42,7 +45,25 @@ def read_mesh(path: Path, up: str = "z", textured: bool = True) -> Mesh:
         Mesh(np.array(part.vertices), np.array(part.faces), **(_colouring(part.visual, path) if textured else {}))
         for part in parts
     ]
+    if len(meshes) > 1:
+        meshes = [_with_repeats_baked(mesh, path) for mesh in meshes]
     return merge(meshes).turned("x", turn)
+
+
+def _with_repeats_baked(mesh: Mesh, path: Path) -> Mesh:
+    """Texture coordinates within [0, 1], and the texture tiled to match, since a merged texture cannot repeat."""
+    if mesh.uvs is None:
+        return mesh
+    low = np.floor(mesh.uvs.min(axis=0))
+    repeats = np.maximum(np.ceil(mesh.uvs.max(axis=0)) - low, 1)
+    if not (repeats <= BAKED_SIDE).all():
+        raise UserError(f"A texture in {path} repeats more than {BAKED_SIDE} times along a side. Bake it first.")
+    texture, (across, down) = mesh.texture, repeats.astype(int)
+    if across * down > 1:
+        height, width, _ = texture.shape
+        size = min(width, BAKED_SIDE // across), min(height, BAKED_SIDE // down)
+        texture = np.tile(np.asarray(Image.fromarray(texture).resize(size, Image.Resampling.BOX)), (down, across, 1))
+    return replace(mesh, uvs=(mesh.uvs - low) / repeats, texture=texture)
 
 
 def _colouring(visual: Any, path: Path) -> dict[str, np.ndarray]:
