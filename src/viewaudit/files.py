@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from viewaudit.errors import UserError
+
 RESUME = ".resume"  # an experiment's unfinished state, within its folder. Hidden files are not kept as artefacts.
 
 
@@ -25,6 +27,13 @@ def atomic_write(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from error
 
 
 def to_json(value: Any) -> str:

@@ -9,6 +9,7 @@ HELPERS = (
     "splatting/limits.py",
     "splatting/cpu/binning.py",
     "splatting/cpu/lanes.py",
+    "splatting/cpu/tiles.py",
     "splatting/cpu/vectors.py",
 )
 

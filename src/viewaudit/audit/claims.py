@@ -1,5 +1,6 @@
-"""Claims of the form "A beats B", and the rule that decides them."""
+"""The rule that decides a claim, and Zero-1-to-3's claims, each of which says that one method beats another."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from viewaudit.audit.statistics import Interval, paired_difference
 class Claim(NamedTuple):
     key: str
     statement: str
-    evidence: str  # "views", "shapes" or "splats"
+    evidence: str  # "views" or "shapes"
     better: str
     worse: str
     metric: str  # one for which more is better
@@ -24,18 +25,17 @@ CLAIMS = (
     Claim("Z2", "Its views beat the baselines'", "views", "Zero-1-to-3", "copy the input", "psnr"),
     Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "SJC-I", "iou"),
     Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "input view only", "iou"),
-    Claim("S1", "Distractors damage 3DGS", "splats", "3DGS clean", "3DGS", "psnr"),
-    Claim("S2", "A residual mask recovers much of the loss", "splats", "RobustFilter", "3DGS", "psnr"),
-    Claim("S3", "Features add to that", "splats", "SLS-mlp", "RobustFilter", "psnr"),
-    Claim("S4", "SLS-mlp is more accurate than SLS-agg", "splats", "SLS-mlp", "SLS-agg", "psnr"),
 )
 
 
-def verdict(difference: Interval) -> str:
+def verdict(difference: Interval, bounds: tuple[float, float] = (0, math.inf)) -> str:
     """A small setting can support a claim's direction, never its value. With no interval, neither side is true."""
     if difference.n == 0:
         return "not run"
-    return "direction holds" if difference.low > 0 else "contradicted" if difference.high < 0 else "inconclusive"
+    lowest, highest = bounds
+    if lowest < difference.low and difference.high < highest:
+        return "direction holds"
+    return "contradicted" if difference.high < lowest or difference.low > highest else "inconclusive"
 
 
 def verdicts(evidence: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -1,36 +1,39 @@
 """The manifest: which run records a profile's tables are made from."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
-from viewaudit.audit.table_files import Table, write_table
-from viewaudit.audit.tables import Records, build_tables
-from viewaudit.audit.workbook import Workbook
+from viewaudit.audit.spotless_plan import MAIN
 from viewaudit.files import to_json, write_text
-from viewaudit.runs.store import RunStore
+from viewaudit.runs.store import Run, RunStore
 
 MANIFEST = "manifest.json"
+SPLATS = "splats"  # a splatting role is "splats/<variant>", and then "/<scene>" for any but the main scene
 
 
-def read_manifest(path: Path, store: RunStore) -> Records:
+@dataclass(frozen=True)
+class Manifest:
+    profile: str
+    splats: dict[tuple[str, str], list[Run]]  # by scene and variant
+    studies: list[str]
+    others: dict[str, Run]  # by role
+
+    def write(self, path: Path) -> None:
+        roles = {role: [run.name] for role, run in self.others.items()}
+        for (scene, variant), runs in self.splats.items():
+            roles[f"{SPLATS}/{variant}" + f"/{scene}" * (scene != MAIN)] = [run.name for run in runs]
+        write_text(path, to_json({"format": 1, "profile": self.profile, "studies": self.studies, "runs": roles}))
+
+
+def read_manifest(path: Path, store: RunStore) -> Manifest:
     """Needs only the records, not their artefacts or the code that made them."""
-    roles = json.loads(path.read_text(encoding="utf-8"))["runs"]
-    return {role: [store.read(name) for name in names] for role, names in roles.items()}
-
-
-def publish_tables(book: Workbook) -> dict[str, Table]:
-    """Run whatever is still missing, then write `tables/<profile>/`."""
-    from viewaudit.audit import spotless_study, zero123_study
-
-    records = {
-        "views": [zero123_study.views(book)],
-        "shapes": [zero123_study.shapes(book)],
-        "protocols": [zero123_study.rescored_views(book)],
-        **{f"splats/{name}": runs for name, runs in spotless_study.splats(book).items()},
-    }
-    folder, tables = book.out / "tables" / book.profile.name, build_tables(records)
-    for name, table in tables.items():
-        write_table(folder / name, table)
-    names = {role: [run.name for run in runs] for role, runs in records.items()}
-    write_text(folder / MANIFEST, to_json({"format": 1, "profile": book.profile.name, "runs": names}))
-    return tables
+    stored, splats, others = json.loads(path.read_text(encoding="utf-8")), {}, {}
+    for role, names in stored["runs"].items():
+        kind, *rest = role.split("/")
+        if kind == SPLATS:
+            variant, scene, *_ = *rest, MAIN
+            splats[scene, variant] = [store.read(name) for name in names]
+        else:
+            (others[role],) = map(store.read, names)
+    return Manifest(stored["profile"], splats, stored.get("studies", []), others)

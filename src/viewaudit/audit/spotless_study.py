@@ -3,63 +3,63 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from viewaudit.audit import spotless_plan
 from viewaudit.audit.experiments import scenes
-from viewaudit.audit.splat_runs import run_splatting
+from viewaudit.audit.splat_runs import FeatureChoice, run_splatting
+from viewaudit.audit.spotless_plan import MAIN, STUDIES, trains_on_clean_views, variants
 from viewaudit.audit.workbook import Workbook
+from viewaudit.data.capture_files import find_capture
 from viewaudit.data.clutter import CaptureSource
-from viewaudit.data.colmap import find_capture
 from viewaudit.data.tabletop import Tabletop
+from viewaudit.errors import choose
 from viewaudit.runs.store import Run
-from viewaudit.spotless.recipes import Recipe, named_recipe
 
-MASK_METHODS = ("3DGS", "RobustFilter", "SLS-agg", "SLS-mlp")
-ABLATIONS = (
-    "SLS-mlp+UBP",
-    "SLS-mlp",
-    "SLS-mlp+opacity reset",
-    "SLS-mlp+UBP no GLO",
-    "SLS-mlp+UBP no warm-up",
-    "SLS-mlp+UBP no Bernoulli",
-)
+SplatRuns = dict[tuple[str, str], list[Run]]  # by scene and variant: one run for each capture and seed
 
 
-def variants(recipe: str, steps: int) -> dict[str, Recipe]:
-    """The paper's configurations, under the names that its tables give them."""
-    plain, mlp = named_recipe(recipe, "3dgs", steps), named_recipe(recipe, "sls-mlp", steps)
-    full = replace(mlp, ubp=True)
-    return {
-        "3DGS": plain,
-        "RobustFilter": named_recipe(recipe, "robust-filter", steps),
-        "SLS-agg": named_recipe(recipe, "sls-agg", steps),
-        "SLS-mlp": mlp,
-        "SLS-mlp+UBP": full,
-        "SLS-mlp+opacity reset": replace(mlp, splat=replace(mlp.splat, opacity_reset_every=3000)),
-        "SLS-mlp+UBP no GLO": replace(full, appearance=False),
-        "SLS-mlp+UBP no warm-up": replace(full, mask=replace(full.mask, warm_up_rate=None)),
-        "SLS-mlp+UBP no Bernoulli": replace(full, mask=replace(full.mask, sampled=False)),
-        "3DGS clean": plain,
-    }
-
-
-def sources(book: Workbook) -> list[CaptureSource]:
+def sources(book: Workbook, scene: str = MAIN) -> list[CaptureSource]:
     sizes = book.profile.splatting
     if sizes.captures:
         return [CaptureSource(find_capture(folder, sizes.factor), sizes.clutter) for folder in sizes.captures]
-    configs = [Tabletop(seed, sizes.occlusion, sizes.views, width=sizes.width) for seed in range(sizes.scenes)]
-    files = [find_capture(book.store.run(scenes.tabletop, config).folder / scenes.CAPTURE, 1) for config in configs]
-    return [CaptureSource(replace(own, name=f"built-in tabletop {seed}")) for seed, own in enumerate(files)]
+
+    def traced(layout: int) -> CaptureSource:
+        config = spotless_plan.scenes(Tabletop(layout, sizes.occlusion, sizes.views, width=sizes.width))[scene]
+        files = find_capture(book.store.run(scenes.tabletop, config).folder / scenes.CAPTURE, 1)
+        return CaptureSource(replace(files, name=f"built-in {scene} tabletop {layout}"))
+
+    return [traced(layout) for layout in range(sizes.scenes)]
 
 
-def splats(book: Workbook, names: Iterable[str] | None = None) -> dict[str, list[Run]]:
-    """By variant: one run for each scene and seed. "3DGS clean" is left out unless every scene has clean views."""
-    sizes, captures = book.profile.splatting, sources(book)
-    recipes = variants(sizes.recipe, sizes.steps)
+def feature_choice(book: Workbook) -> FeatureChoice:
+    return FeatureChoice(book.profile.splatting.features, book.profile.splatting.feature_side)
+
+
+def planned_studies(book: Workbook) -> list[str]:
+    """The profile's, less those whose scenes must be built in when the user has given captures."""
+    sizes = book.profile.splatting
+    chosen = {name: choose("study", name, STUDIES) for name in sizes.studies or STUDIES}
+    return [name for name, pairs in chosen.items() if not sizes.captures or all(scene == MAIN for scene, _ in pairs)]
+
+
+def splats(book: Workbook, pairs: Iterable[tuple[str, str]]) -> SplatRuns:
+    """Variants that train on clean views are left out unless every capture has those."""
+    sizes, pairs = book.profile.splatting, list(dict.fromkeys(pairs))
+    recipes, captures = variants(sizes.recipe, sizes.steps), {scene: sources(book, scene) for scene, _ in pairs}
+    if any(trains_on_clean_views(name) for _, name in pairs) and not all(s.read().clean for s in captures[MAIN]):
+        pairs = [(scene, name) for scene, name in pairs if not trains_on_clean_views(name)]
     return {
-        name: [
-            run_splatting(book.store, source, recipes[name], seed, name == "3DGS clean", sizes.feature_side)
-            for source in captures
+        (scene, name): [
+            run_splatting(book.store, source, recipes[name], seed, feature_choice(book), trains_on_clean_views(name))
+            for source in captures[scene]
             for seed in range(sizes.seeds)
         ]
-        for name in names or recipes
-        if name != "3DGS clean" or all(source.read().clean for source in captures)
+        for scene, name in pairs
     }
+
+
+def main_splats(book: Workbook, names: Iterable[str]) -> dict[str, list[Run]]:
+    return {name: runs for (_, name), runs in splats(book, ((MAIN, name) for name in names)).items()}
+
+
+def all_splats(book: Workbook) -> SplatRuns:
+    return splats(book, (pair for study in planned_studies(book) for pair in STUDIES[study]))

@@ -3,7 +3,6 @@
 Items are tables with the columns `method` and `unit`, and one for each metric.
 """
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,16 +52,3 @@ def paired_difference(items: pd.DataFrame, first: str, second: str, metric: str)
 
 def run_items(run: Run) -> pd.DataFrame:
     return pd.DataFrame(run.values["items"])
-
-
-def splat_items(runs: Mapping[str, Sequence[Run]]) -> pd.DataFrame:
-    """One row for each run, with its test views averaged."""
-    rows = [
-        {"method": method, "unit": position}
-        | run_items(run).drop(columns="view").astype(float).mean().to_dict()
-        | {"gaussians": run.values["gaussians"], "seconds": run.values["training_seconds"]}
-        | {f"mask_{name}": value for name, value in run.values["mask"].items()}
-        for method, own in runs.items()
-        for position, run in enumerate(own)
-    ]
-    return pd.DataFrame(rows)

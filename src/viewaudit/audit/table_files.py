@@ -1,6 +1,7 @@
 """One table as CSV, Markdown and LaTeX. Every form carries the labels that say where its numbers come from."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,18 @@ from tabulate import tabulate
 
 from viewaudit.files import write_text
 
+SPREAD = "_sd"  # ends the name of a column that holds another's standard deviation
+
 
 @dataclass(frozen=True)
 class Table:
     title: str
     rows: pd.DataFrame
     labels: dict[str, str]  # by kind of number: published, recomputed or measured
+
+    @property
+    def headers(self) -> list[str]:
+        return [column for column in self.rows.columns if not column.endswith(SPREAD)]
 
     def cells(self) -> list[list[str]]:
         """Rounded for reading. An empty cell says why it is empty."""
@@ -30,19 +37,25 @@ class Table:
                 )
             return str(value)
 
-        return [[text(str(column), value) for column, value in row.items()] for row in self.rows.to_dict("records")]
+        def cell(row: Mapping[Any, Any], column: str) -> str:
+            if column + SPREAD not in row or pd.isna(row[column]):
+                return text(column, row[column])
+            digits = 0 if row[column] >= 100 else 2 if row[column] >= 2 else 3
+            return " ± ".join(f"{row[key]:.{digits}f}" for key in (column, column + SPREAD) if pd.notna(row[key]))
+
+        return [[cell(row, column) for column in self.headers] for row in self.rows.to_dict("records")]
 
     def markdown(self) -> str:
         def escaped(text: str) -> str:
             return re.sub(r"([\\`*_\[\]<>|$&])", r"\\\1", " ".join(text.split()))
 
         cells = [list(map(escaped, row)) for row in self.cells()]
-        grid = tabulate(cells, list(self.rows.columns), "github", disable_numparse=True)
+        grid = tabulate(cells, self.headers, "github", disable_numparse=True)
         labels = "".join(f"- **{kind}**: {escaped(label)}\n" for kind, label in self.labels.items())
         return f"### {self.title}\n\n{grid}\n\n{labels}"
 
     def latex(self) -> str:
-        grid = tabulate(self.cells(), list(self.rows.columns), "latex_booktabs", disable_numparse=True)
+        grid = tabulate(self.cells(), self.headers, "latex_booktabs", disable_numparse=True)
         labels = tabulate(self.labels.items(), tablefmt="latex").replace("{ll}", r"{lp{0.75\linewidth}}", 1)
         return f"\\begin{{table}}\n\\caption{{{self.title}}}\n{grid}\n\n{labels}\n\\end{{table}}\n"
 

@@ -4,7 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-STATIC, SHADOW, DISTRACTOR = 0, 128, 255  # the values of a true mask
+# The values of a true mask. A twin is static, but looks like a distractor that is put down near it or far from it.
+STATIC, FAR_TWIN, NEAR_TWIN, SHADOW, TRANSPARENT, THIN, DISTRACTOR = 0, 32, 64, 128, 192, 224, 255
+MARKS = {
+    "static": STATIC,
+    "far_twin": FAR_TWIN,
+    "near_twin": NEAR_TWIN,
+    "shadow": SHADOW,
+    "transparent": TRANSPARENT,
+    "thin": THIN,
+    "solid": DISTRACTOR,
+}
+
+
+def is_distractor(truth: np.ndarray) -> np.ndarray:
+    return truth > SHADOW
 
 
 @dataclass(frozen=True)
@@ -28,5 +42,5 @@ class Capture:
     @property
     def occlusion(self) -> float | None:
         """The share of training pixels that show a distractor, if true masks are known."""
-        shares = [(view.truth == DISTRACTOR).mean() for view in self.train if view.truth is not None]
+        shares = [is_distractor(view.truth).mean() for view in self.train if view.truth is not None]
         return float(np.mean(shares)) if shares else None

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from viewaudit.data.capture_files import CaptureFiles
 from viewaudit.data.captures import DISTRACTOR, STATIC, Capture, View
-from viewaudit.data.colmap import CaptureFiles, read_capture
+from viewaudit.data.colmap import read_capture
 from viewaudit.data.images import find_images, open_image
 from viewaudit.errors import UserError
 
@@ -69,7 +70,11 @@ class CaptureSource:
     clutter: Path | None = None
     clutter_share: float = 0.27
     clutter_seed: int = 0
+    points: Path | None = None  # positions and colours [2, P, 3], for a capture that has none
 
     def read(self) -> Capture:
         capture = read_capture(self.files)
+        if self.points:
+            points, colours = np.load(self.points)
+            capture = replace(capture, points=points, point_colours=colours)
         return paste_clutter(capture, self.clutter, self.clutter_share, self.clutter_seed) if self.clutter else capture

@@ -48,8 +48,11 @@ def exif_orientation(path: Path) -> int:
 
 
 def read_rgba(path: Path, upright: bool = True) -> np.ndarray:
+    return to_rgba(open_image(path, upright), path)
+
+
+def to_rgba(image: Image.Image, path: Path) -> np.ndarray:
     """[H, W, 4] float32 in [0, 1], with straight alpha."""
-    image = open_image(path, upright)
     if image.mode[0] in "IF":  # converting these would clip them to 8 bits
         grey = np.asarray(image, np.float32) / (1 if image.mode == "F" else 65535)
         if not ((grey >= 0) & (grey <= 1)).all():

@@ -34,7 +34,6 @@ class TracedScene:
         self.texture, self.everything, self.shadow_casters = mesh.texture, RayCaster(mesh), RayCaster(things)
         per_vertex = np.concatenate([mesh.vertex_uvs, mesh.vertex_colours], axis=1)
         self.corners = np.concatenate([per_vertex[mesh.faces], corner_normals(mesh)], axis=2).astype(np.float32)
-        self.face_count = len(mesh.faces)
 
     def trace(self, viewmat: np.ndarray, K: np.ndarray, width: int, height: int) -> tuple[np.ndarray, ...]:
         """The image [H, W, 3], and for each pixel's samples the face hit [H, W, 4] and where [H, W, 4, 3]."""

@@ -7,14 +7,15 @@ from scipy import ndimage
 from viewaudit.data import objects
 from viewaudit.data.textures import photo
 from viewaudit.geometry.meshes import Mesh, merge
-from viewaudit.geometry.shapes import box
+from viewaudit.geometry.shapes import box, ellipsoid
 
 TABLE_SIDE = 2.1
 STILL_LIFE_RADIUS = 0.58
+TABLE_WOOD = 190, 140, 92
 FLOOR, WALL = -0.9, 2.6
 
 
-def _wood(rng: Generator, colour: tuple[int, int, int], planks: int, size: int = 384) -> np.ndarray:
+def wood(rng: Generator, colour: tuple[int, int, int], planks: int, size: int = 384) -> np.ndarray:
     def noise(blur: tuple[float, float]) -> np.ndarray:
         field = ndimage.gaussian_filter(rng.normal(size=(size, size)), blur, mode="wrap")
         return field / field.std()
@@ -33,7 +34,7 @@ def room(rng: Generator) -> Mesh:
     """The floor and walls, which cast no shadows."""
     bricks = (np.tile(_picture("brick", 96).swapaxes(0, 1), (2, 4, 1)) * (1.15, 0.9, 0.75) + 45).clip(0, 255)
     wall = box((2 * WALL, 0.02, 3)).textured(bricks.astype(np.uint8)).moved((0, WALL, FLOOR + 1.5))
-    floor = box((2 * WALL, 2 * WALL, 0.02)).textured(_wood(rng, (128, 122, 116), 14)).moved((0, 0, FLOOR))
+    floor = box((2 * WALL, 2 * WALL, 0.02)).textured(wood(rng, (128, 122, 116), 14)).moved((0, 0, FLOOR))
     parts = [floor]
     for quarter, name in enumerate(("coffee", "rocket", "chelsea", "astronaut")):
         poster = box((1.2, 0.04, 0.9)).textured(_picture(name)).moved((rng.uniform(-1.2, 1.2), WALL - 0.03, -0.25))
@@ -47,8 +48,14 @@ def stood_on_table(mesh: Mesh, rng: Generator, size: float, distance: float, bea
     return mesh.moved((distance * np.cos(bearing), distance * np.sin(bearing), -mesh.bounds[0, 2]))
 
 
+def orange(rng: Generator, radius: float = 0.13) -> Mesh:
+    """Standing on the origin."""
+    peel = np.array([235, 125, 20]) * rng.uniform(0.85, 1.05, (24, 24, 1))
+    return ellipsoid(radius).textured(peel.astype(np.uint8)).moved((0, 0, radius))
+
+
 def laid_table(rng: Generator) -> Mesh:
-    top = box((TABLE_SIDE, TABLE_SIDE, 0.06)).textured(_wood(rng, (190, 140, 92), 8)).moved((0, 0, -0.034))
+    top = box((TABLE_SIDE, TABLE_SIDE, 0.06)).textured(wood(rng, TABLE_WOOD, 8)).moved((0, 0, -0.034))
     corner = TABLE_SIDE / 2 - 0.12
     leg = box((0.1, 0.1, -FLOOR - 0.06)).textured(top.texture)
     legs = [leg.moved((x, y, FLOOR / 2 - 0.03)) for x in (-corner, corner) for y in (-corner, corner)]

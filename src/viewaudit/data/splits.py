@@ -1,15 +1,19 @@
 """Dividing a capture's photos into training, test and clean views."""
 
-from pathlib import PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from viewaudit.data.images import image_key
 from viewaudit.errors import UserError
+from viewaudit.files import read_json
 
 TEST_EVERY = 8
+ROLES = "clutter", "extra", "clean"  # what both datasets call training, test and clean views
 
 
 class Split(NamedTuple):
-    """Indices into the photos, sorted by name."""
+    """Indices into the posed photos, sorted by name."""
 
     train: list[int]
     test: list[int]
@@ -17,14 +21,36 @@ class Split(NamedTuple):
     description: str
 
 
-def split_views(names: list[str]) -> Split:
-    """RobustNeRF's rule if the file names follow it, and otherwise MipNeRF360's."""
-    stems = [PurePosixPath(name).stem.casefold() for name in names]
-    train, test, clean = ([i for i, stem in enumerate(stems) if word in stem] for word in ("clutter", "extra", "clean"))
+def named_split(names: Sequence[PurePosixPath]) -> Split | None:
+    """RobustNeRF's, if the file names follow it."""
+    train, test, clean = ([i for i, name in enumerate(names) if role in name.stem.casefold()] for role in ROLES)
     if train and test and not set(train) & set(test):
         return Split(train, test, clean, "trained on names with 'clutter', tested on names with 'extra'")
-    if len(names) < 3:
-        raise UserError(f"A capture needs at least 3 posed photos, and this one has {len(names)}.")
-    everything = range(len(names))
-    train = [index for index in everything if index % TEST_EVERY]
-    return Split(train, list(everything[::TEST_EVERY]), [], f"every {TEST_EVERY}th photo by name is held out")
+    return None
+
+
+def listed_split(names: Sequence[PurePosixPath], path: Path, frames: Sequence[PurePosixPath]) -> Split:
+    """NeRF On-the-go's. Its numbers count all the `frames` by name, including any that COLMAP could not pose."""
+    lists, posed = read_json(path), {image_key(name): index for index, name in enumerate(names)}
+    keys = [image_key(frame) for frame in sorted(frames, key=str)]
+
+    def indices(role: str) -> list[int]:
+        numbers = lists.get(role, []) if isinstance(lists, dict) else None
+        if not isinstance(numbers, list) or not all(type(n) is int and 0 <= n < len(keys) for n in numbers):
+            raise UserError(f"In {path}, {role!r} must be a list of whole numbers from 0 to {len(keys) - 1}.")
+        return sorted({posed[keys[number]] for number in numbers if keys[number] in posed})
+
+    train, test, clean = map(indices, ROLES)
+    if not (train and test):
+        raise UserError(f"{path} needs posed photos under both 'clutter' (training) and 'extra' (test).")
+    if shared := set(test) & {*train, *clean}:
+        raise UserError(f"{path} lists {names[min(shared)]} both for training and for the test.")
+    return Split(train, test, clean, f"trained on 'clutter' and tested on 'extra' of {path.name}")
+
+
+def regular_split(count: int) -> Split:
+    """MipNeRF360's."""
+    if count < 3:
+        raise UserError(f"A capture needs at least 3 posed photos, and this one has {count}.")
+    train = [index for index in range(count) if index % TEST_EVERY]
+    return Split(train, list(range(0, count, TEST_EVERY)), [], f"every {TEST_EVERY}th photo by name is held out")

@@ -17,7 +17,8 @@ def _existing_folder(name: Any, info: ValidationInfo) -> Path:
 
 
 Folder = Annotated[Path, BeforeValidator(_existing_folder)]  # relative to the file that names it
-Folders = Annotated[tuple[Folder, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])]
+_ONE_OR_MANY = BeforeValidator(lambda value: value if value is None or isinstance(value, list | tuple) else [value])
+Folders = Annotated[tuple[Folder, ...], _ONE_OR_MANY]
 
 
 class _Section(BaseModel):
@@ -47,7 +48,7 @@ class Reconstruction(_Section):
 
 
 class Splatting(_Section):
-    captures: Folders = ()  # COLMAP folders; none: built-in scenes
+    captures: Folders = ()  # none: built-in scenes
     factor: PositiveInt | None = None
     clutter: Folder | None = None  # of cut-outs to paste over the captures
     scenes: PositiveInt = 1
@@ -57,7 +58,9 @@ class Splatting(_Section):
     steps: PositiveInt = 800
     seeds: PositiveInt = 1
     recipe: str = "paper"
+    features: str = "auto"
     feature_side: Annotated[int, Field(ge=56)] = 336
+    studies: Annotated[tuple[str, ...] | None, _ONE_OR_MANY] = ("masks", "clean", "ablations")  # None: all
 
 
 class Profile(_Section):
@@ -79,7 +82,7 @@ PROFILES = {
         objects=Objects(builtin=200, targets=4),
         finetuning=Finetuning(objects=10_000, steps=4000, batch_size=64),
         reconstruction=Reconstruction(objects=40, steps=200),
-        splatting=Splatting(scenes=3, views=120, width=192, steps=2000, seeds=3, feature_side=504),
+        splatting=Splatting(views=96, width=128, steps=1500, seeds=3, feature_side=504, studies=None),
     ),
     "paper": Profile(
         name="paper",
@@ -87,7 +90,7 @@ PROFILES = {
         objects=Objects(targets=16),
         finetuning=Finetuning(objects=160_000, steps=58_500, batch_size=512),
         reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
-        splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700),
+        splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700, studies=None),
     ),
 }
 

@@ -9,8 +9,10 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from viewaudit.data.captures import Capture, View
+from viewaudit.data.images import to_uint8
 from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import viewmat_centres
+from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.cpu.harmonics import DC
 from viewaudit.splatting.renderer import rasterization
 
@@ -22,8 +24,9 @@ class Gaussians:
     """
 
     def __init__(self, tensors: dict[str, Tensor], scene_scale: float) -> None:
+        self.background: Tensor | None = None  # [3], or black
         self.params = {name: torch.nn.Parameter(tensor) for name, tensor in tensors.items()}
-        self.optimizers = {name: torch.optim.Adam([p], eps=1e-15, fused=True) for name, p in self.params.items()}
+        self.optimizers = {name: Adam([p], eps=1e-15) for name, p in self.params.items()}
         self.stats: dict[str, Tensor] = {}
         self.scene_scale = scene_scale
 
@@ -64,26 +67,29 @@ class Gaussians:
         return torch.cat([self.params["sh0"], higher], dim=1)
 
     def render(self, view: View, coefficients: Tensor | None = None) -> tuple[Tensor, dict[str, Any]]:
-        """The image [H, W, 3] on black, not clamped, and the renderer's `info`."""
+        """The image [H, W, 3], not clamped, and the renderer's `info`."""
         coefficients = self.coefficients() if coefficients is None else coefficients
         viewmats, Ks = (torch.tensor(m[None], dtype=torch.float32, device=self.device) for m in (view.viewmat, view.K))
         p, (height, width, _) = self.params, view.image.shape
         shapes = p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid()
         degree = round(coefficients.shape[1] ** 0.5) - 1
-        images, _, info = rasterization(
-            *shapes, coefficients, viewmats, Ks, width, height, near_plane=0.01 * self.scene_scale, sh_degree=degree
-        )
+        backgrounds = None if self.background is None else self.background[None]
+        camera = viewmats, Ks, width, height, 0.01 * self.scene_scale
+        images, _, info = rasterization(*shapes, coefficients, *camera, sh_degree=degree, backgrounds=backgrounds)
         return images.squeeze(0), info
+
+    @torch.no_grad()
+    def picture(self, view: View, coefficients: Tensor | None = None) -> np.ndarray:
+        """[H, W, 3] uint8."""
+        return to_uint8(self.render(view, coefficients)[0].cpu().numpy())
 
     def accumulate(self, name: str, values: Tensor) -> None:
         self.stats[name] = self.stats[name] + values if name in self.stats else values.float()
 
     def step(self, rates: dict[str, float]) -> None:
         for name, optimizer in self.optimizers.items():
-            if self.params[name].grad is not None:
-                optimizer.param_groups[0]["lr"] = rates[name]
-                optimizer.step()
-                self.params[name].grad = None
+            optimizer.param_groups[0]["lr"] = rates[name]
+            optimizer.update()
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -22,6 +22,12 @@ class SplatRecipe:
     opacity_reset_every: int | None = 3000  # resetting also switches on the pruning of very large Gaussians
     grow_gradient: float = 2e-4
     final_position_rate: float = 0.01  # as a share of the first
+    # The rest are ours, and change nothing at these values.
+    final_other_rates: float = 1.0  # as a share of the first, falling over the second half
+    rate_factors: tuple[tuple[str, float], ...] = ()  # by parameter
+    huber_knee: float = 0.0  # errors below this are squared, and larger ones count as in L1
+    mean_over_inliers: bool = False  # the standard mean is over all pixels, so a mask also holds back growth
+    photo_background: bool = False  # draw over a random pixel's colour, not black, so that holes cannot serve as shade
 
     def __post_init__(self) -> None:
         require_positive(steps=self.steps)
@@ -42,9 +48,12 @@ class SplatRecipe:
         return max(1, self.shortening) ** power
 
     def rates(self, step: int, scene_scale: float) -> dict[str, float]:
-        rates = {name: rate * self.rate_boost(_RATE_POWERS[name]) for name, rate in _RATES.items()}
-        rates["means"] *= scene_scale * self.final_position_rate ** (step / self.steps)
-        return rates
+        done, factors = step / self.steps, dict(self.rate_factors)
+        positions, others = scene_scale * self.final_position_rate**done, self.final_other_rates ** max(0, 2 * done - 1)
+        return {
+            name: rate * self.rate_boost(_RATE_POWERS[name]) * factors.get(name, 1) * (positions if name == "means" else others)
+            for name, rate in _RATES.items()
+        }
 
     def degree(self, step: int) -> int:
         return min(step // self.scaled(self.sh_raised_every), self.sh_degree)
@@ -54,6 +63,10 @@ class SplatRecipe:
 
     def refines(self, step: int) -> bool:
         return self.densifying(step) and step > self.scaled(self.densify_start_at) and step % self.window == 0
+
+    @property
+    def last_refinement(self) -> int:
+        return (self.scaled(self.densify_stop_at) - 1) // self.window * self.window
 
     def resets_opacity(self, step: int) -> bool:
         if self.opacity_reset_every is None or step == 0:

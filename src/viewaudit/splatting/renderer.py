@@ -49,7 +49,7 @@ def rasterization(
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """gsplat's function, unpacked. Returns images [C, H, W, D], alphas [C, H, W, 1], and `info` for its strategies.
 
-    The CPU has pinhole cameras and SH degrees up to 3, and its `info` leaves out gsplat's tile lists.
+    The CPU has pinhole cameras and SH degrees up to 3, and its `info` has `bins` in place of gsplat's tile lists.
     """
     if means.is_cuda:
         gaussians, clipping = (means, quats, scales, opacities, colors), (near_plane, far_plane, radius_clip, eps2d)
@@ -85,14 +85,14 @@ def rasterization(
     layers = [
         Composite.apply(means2d, conics, opacities, c, depths.detach(), radii, width, height, absgrad) for c in chunks
     ]
-    images, alphas = _joined([image for image, _ in layers]), layers[0][1]
+    images, (_, alphas, bins) = _joined([image for image, *_ in layers]), layers[0]
     if backgrounds is not None and with_colour:
         images = images + (1 - alphas) * torch.nn.functional.pad(backgrounds, (0, int(with_depth)))[:, None, None]
     if expected_depth:
         images = torch.cat([images[..., :-1], images[..., -1:] / alphas.clamp(min=1e-10)], dim=-1)
 
     info = {"radii": radii, "means2d": means2d, "depths": depths, "conics": conics, "opacities": opacities}
-    info |= {"batch_ids": None, "camera_ids": None, "gaussian_ids": None}
+    info |= {"batch_ids": None, "camera_ids": None, "gaussian_ids": None, "bins": bins}
     return images, alphas, info | {"width": width, "height": height, "n_batches": 1, "n_cameras": cameras}
 
 

@@ -14,8 +14,11 @@ from viewaudit.devices import default_device, keep_freed_memory, step_generator
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting import densification
+from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.recipe import SplatRecipe
+
+MIN_KEPT = 0.3  # of a photo's pixels: the few left in a crowded one must not count for a whole photo
 
 
 @dataclass
@@ -33,7 +36,7 @@ class Step:
 class Plugin(nn.Module):
     """Hooks into the loop, called in the order given. Its `state_dict` is saved with an unfinished training."""
 
-    optimizer: torch.optim.Optimizer | None = None  # for its own parameters, if it has any
+    optimizer: Adam | None = None  # for its own parameters, if it has any
 
     def get_extra_state(self) -> dict[str, Any] | None:
         return self.optimizer.state_dict() if self.optimizer else None
@@ -42,7 +45,7 @@ class Plugin(nn.Module):
         if self.optimizer:
             self.optimizer.load_state_dict(state)
 
-    def recolour(self, coefficients: Tensor, view: int | None) -> Tensor:
+    def recolour(self, coefficients: Tensor, gaussians: Gaussians, view: int | None) -> Tensor:
         """Change the SH coefficients [N, K, 3] for one training view, or for new views if `view` is None."""
         return coefficients
 
@@ -60,9 +63,11 @@ class Trained(NamedTuple):
     seconds: float
 
 
-def recoloured(coefficients: Tensor, plugins: Sequence[Plugin], view: int | None) -> Tensor:
+def recoloured(gaussians: Gaussians, plugins: Sequence[Plugin], view: int | None, degree: int | None = None) -> Tensor:
+    """The SH coefficients [N, K, 3] for one training view, or for new views if `view` is None."""
+    coefficients = gaussians.coefficients(degree)
     for plugin in plugins:
-        coefficients = plugin.recolour(coefficients, view)
+        coefficients = plugin.recolour(coefficients, gaussians, view)
     return coefficients
 
 
@@ -70,6 +75,13 @@ def view_order(views: int, steps: int, seed: int) -> list[int]:
     """Every view once, in a new order each time round."""
     rng = np.random.default_rng(seed)
     return np.concatenate([rng.permutation(views) for _ in range(-(-steps // views))]).tolist()
+
+
+def _photo_colours(capture: Capture, seed: int, count: int = 1024) -> Tensor:
+    """[count, 3]: random pixels of the training photos."""
+    rng = np.random.default_rng(seed)
+    images = (capture.train[index].image for index in rng.integers(len(capture.train), size=count))
+    return torch.from_numpy(np.stack([image[tuple(rng.integers(image.shape[:2]))] for image in images])) / 255
 
 
 def train(
@@ -91,6 +103,7 @@ def train(
         errors, counts, done, seconds = saved["progress"]
     photos = [torch.from_numpy(view.image).to(device) for view in capture.train]
     order = view_order(len(photos), recipe.steps, seed)
+    palette = _photo_colours(capture, seed).to(device)
     # Compile or load the kernels before the clock starts.
     for degree in range(recipe.sh_degree + 1):
         rendered, _ = gaussians.render(capture.train[0], gaussians.coefficients(degree))
@@ -104,32 +117,39 @@ def train(
         }
 
     for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
-        started, view = time.perf_counter(), order[number]
-        coefficients = recoloured(gaussians.coefficients(recipe.degree(number)), plugins, view)
+        started, view, generator = time.perf_counter(), order[number], step_generator(seed, number, device)
+        if recipe.photo_background:
+            gaussians.background = palette[generator.initial_seed() % len(palette)]
+        coefficients = recoloured(gaussians, plugins, view, recipe.degree(number))
         rendered, info = gaussians.render(capture.train[view], coefficients)
         error = rendered.detach().sub(photos[view], alpha=1 / 255)
-        step = Step(number, view, gaussians, rendered, error, info, step_generator(seed, number, device))
+        step = Step(number, view, gaussians, rendered, error, info, generator)
         for plugin in plugins:
             plugin.before_backward(step)
         info["means2d"].retain_grad()  # only now, or a plugin's own backward pass would add to it
-        rendered.backward(l1_gradient(step))
+        rendered.backward(loss_gradient(step, recipe))
         gaussians.step(recipe.rates(number, gaussians.scene_scale))
         if recipe.densifying(number):
             densification.record_gradients(gaussians, info)
         for plugin in plugins:
             plugin.after_update(step)
         if recipe.refines(number):
-            densification.refine(gaussians, recipe, number, step.generator.initial_seed())
+            densification.refine(gaussians, recipe, number, generator.initial_seed())
         if recipe.resets_opacity(number):
             densification.reset_opacity(gaussians)
         errors[number] = error.abs().mean()
         counts.append(len(gaussians))
         done, seconds = number + 1, seconds + time.perf_counter() - started
         resume.save_if_due(snapshot)
+    gaussians.background = palette.median(dim=0).values if recipe.photo_background else None
     return Trained(gaussians, errors.cpu(), torch.tensor(counts), seconds)
 
 
-def l1_gradient(step: Step) -> Tensor:
-    """[H, W, 3]: the gradient of mean(weights · |rendered - photo|). The mean is over all pixels, masked or not."""
-    scale = 1 / step.error.numel()
-    return step.error.sign().mul_(scale if step.weights is None else scale * step.weights[..., None])
+def loss_gradient(step: Step, recipe: SplatRecipe = SplatRecipe()) -> Tensor:  # noqa: B008  (frozen)
+    """[H, W, 3]. Under the standard recipe, the gradient of mean(weights · |rendered - photo|)."""
+    slopes = (step.error / recipe.huber_knee).clamp_(-1, 1) if recipe.huber_knee else step.error.sign()
+    if step.weights is None:
+        return slopes.div_(slopes.numel())
+    kept = step.weights.mean().clamp(min=MIN_KEPT) if recipe.mean_over_inliers else 1
+    weights = step.weights / (kept * slopes.numel())
+    return slopes.mul_(torch.stack([weights] * 3, dim=-1))  # faster than broadcasting along so short an axis

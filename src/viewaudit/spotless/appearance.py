@@ -1,21 +1,25 @@
-"""Colour that may change from photo to photo, but too simply to paint in a distractor."""
+"""Colour that may change from photo to photo. New views use the mean, so nothing is fitted to a test image."""
 
 import torch
 from torch import Tensor, nn
 
+from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.cpu.harmonics import DC
+from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.training import Plugin, Step
 
 CODE_SIZE = 64
+RATE = 2e-4
+FREE_RATE, FREE_WAVES, FREE_FREQUENCY = 2e-4, 64, 12.0  # the last in radians for each unit of the scene's scale
 
 
 class Appearance(Plugin):
     """The paper's "GLO": each photo's code gives one gain and one offset per channel, the same for every Gaussian.
 
-    New views use the mean over the training photos, so nothing is fitted to a test image.
+    That is too simple to paint in a distractor.
     """
 
-    optimizer: torch.optim.Optimizer
+    optimizer: Adam
 
     def __init__(self, views: int) -> None:
         super().__init__()
@@ -23,14 +27,42 @@ class Appearance(Plugin):
         last = nn.Linear(CODE_SIZE, 6, bias=False)
         nn.init.zeros_(last.weight)
         self.network = nn.Sequential(nn.Linear(CODE_SIZE, CODE_SIZE), nn.ReLU(), last)
-        self.optimizer = torch.optim.Adam(self.parameters(), 2e-4, fused=True)
+        self.optimizer = Adam(self.parameters(), RATE)
 
-    def recolour(self, coefficients: Tensor, view: int | None) -> Tensor:
+    def recolour(self, coefficients: Tensor, gaussians: Gaussians, view: int | None) -> Tensor:
         change = self.network(self.codes).mean(dim=0) if view is None else self.network(self.codes[view])
         gain, offset = 1 + change[:3], change[3:]
-        first_term = torch.eye(coefficients.shape[1], 1, device=coefficients.device)
-        return torch.addcmul(first_term * offset / DC, coefficients, gain)
+        return torch.addcmul(_first_term(coefficients) * offset, coefficients, gain)
 
     def after_update(self, step: Step) -> None:
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        self.optimizer.update()
+
+
+class FreeAppearance(Plugin):
+    """For comparison: each photo adds a colour field of its own over the scene, so it *can* paint in a distractor."""
+
+    optimizer: Adam
+    frequencies: Tensor
+
+    def __init__(self, views: int) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", FREE_FREQUENCY * torch.randn(3, FREE_WAVES))
+        self.amplitudes = nn.Parameter(torch.zeros(views, 2 * FREE_WAVES, 3))
+        self.optimizer = Adam(self.parameters(), FREE_RATE)
+
+    def recolour(self, coefficients: Tensor, gaussians: Gaussians, view: int | None) -> Tensor:
+        phases = gaussians.params["means"].detach() @ (self.frequencies / gaussians.scene_scale)
+        amplitudes = self.amplitudes.mean(dim=0) if view is None else self.amplitudes[view]
+        offsets = phases.sin() @ amplitudes[:FREE_WAVES] + phases.cos() @ amplitudes[FREE_WAVES:]
+        return torch.addcmul(coefficients, _first_term(coefficients), offsets[:, None])
+
+    def after_update(self, step: Step) -> None:
+        self.optimizer.update()
+
+
+def _first_term(coefficients: Tensor) -> Tensor:
+    """[K, 1]: the coefficients that add 1 to a colour, seen from any side."""
+    return torch.eye(coefficients.shape[1], 1, device=coefficients.device) / DC
+
+
+APPEARANCES = {"glo": Appearance, "free": FreeAppearance}

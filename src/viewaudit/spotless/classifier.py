@@ -1,11 +1,13 @@
-"""SLS-mlp's classifier: from a pixel's features and position to the probability that it is an inlier."""
+"""SLS-mlp's classifiers: from a pixel's features and position to the probability that it is an inlier."""
 
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from viewaudit.spotless.lipschitz import LIPSCHITZ_TERMS
+from viewaudit.spotless.upsampling import rectified_sum, upsampling_matrix
 
 FREQUENCIES = 20
 HIDDEN = 16
@@ -18,32 +20,6 @@ def positional_code(length: int, device: torch.device) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=1).float().to(device)
 
 
-@cache
-def upsampling_matrix(coarse: int, fine: int, device: torch.device) -> Tensor:
-    """[fine, coarse]: linear interpolation along one axis."""
-    return functional.interpolate(torch.eye(coarse, device=device)[None], fine, mode="linear")[0].T.contiguous()
-
-
-class _RectifiedSum(torch.autograd.Function):
-    """Σₖ weightsₖ · relu(hidden + row terms)ₖ, for [H, 16, W], [H, 16] and [16] -> [H, W].
-
-    Autograd's own backward pass transposes the large tensor, and takes as long as rendering.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, hidden: Tensor, row_terms: Tensor, weights: Tensor) -> Tensor:
-        active = (hidden + row_terms[..., None]).relu_()
-        ctx.save_for_backward(active, weights)
-        return torch.bmm(weights.expand(len(active), 1, HIDDEN), active).squeeze(1)
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        active, weights = ctx.saved_tensors
-        d_weights = torch.bmm(upstream[:, None], active.mT).sum(dim=(0, 1))
-        d_hidden = active.sign().mul_(upstream[:, None]).mul_(weights[:, None])
-        return d_hidden, d_hidden.sum(dim=-1), d_weights
-
-
 class PixelClassifier(nn.Module):
     """Linear, ReLU, linear, sigmoid, on the upsampled features and the two positional codes.
 
@@ -51,36 +27,52 @@ class PixelClassifier(nn.Module):
     are upsampled. The result is the same, for a small fraction of the time and memory.
     """
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, lipschitz: str = "entries") -> None:
         super().__init__()
         self.first = nn.Linear(channels + 4 * FREQUENCIES, HIDDEN)
         self.second = nn.Linear(HIDDEN, 1)
+        self.lipschitz_term = LIPSCHITZ_TERMS[lipschitz]([self.first, self.second])
 
     def forward(self, features: Tensor, height: int, width: int) -> Tensor:
         """[h, w, C] -> the probability's logits [H, W]."""
-        (rows, columns, channels), device = features.shape, features.device
+        (_, columns, channels), device = features.shape, features.device
         on_features, on_rows, on_columns = self.first.weight.split([channels, 2 * FREQUENCIES, 2 * FREQUENCIES], dim=1)
-        coarse = functional.linear(features, on_features, self.first.bias).mT  # [h, 16, w]
+        coarse = functional.linear(features, on_features, self.first.bias).mT.contiguous()  # [h, 16, w]
         wide = coarse @ upsampling_matrix(columns, width, device).T + on_columns @ positional_code(width, device).T
-        hidden = (upsampling_matrix(rows, height, device) @ wide.flatten(1)).view(height, HIDDEN, width)
         row_terms = positional_code(height, device) @ on_rows.T
-        return _RectifiedSum.apply(hidden, row_terms, self.second.weight[0]) + self.second.bias
-
-    def lipschitz_term(self) -> Tensor:
-        """The released code's product of the largest weights, but with its gradient."""
-        return self.first.weight.abs().max() * self.second.weight.abs().max()
+        return rectified_sum(wide, row_terms, self.second.weight[0]) + self.second.bias
 
 
-def hinge_loss(logits: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
-    """The paper's: push up on the sure inliers, down on the sure outliers, and leave the pixels between alone."""
-    probability = logits.sigmoid()
-    return ((sure_inliers.float() - probability).relu() + (probability - possible_inliers.float()).relu()).mean()
+class PatchClassifier(nn.Module):
+    """The CNN of Fig. 9, which also sees neighbouring cells. Only its size and two non-linearities are published."""
+
+    def __init__(self, channels: int, lipschitz: str = "entries") -> None:
+        super().__init__()
+        self.first = nn.Linear(channels + 4 * FREQUENCIES, HIDDEN)
+        self.second = nn.Conv2d(HIDDEN, HIDDEN, 5, padding=2)
+        self.third = nn.Conv2d(HIDDEN, 1, 3, padding=1)
+        self.lipschitz_term = LIPSCHITZ_TERMS[lipschitz]([self.first, self.second, self.third])
+
+    def forward(self, features: Tensor, height: int, width: int) -> Tensor:
+        """[h, w, C] -> the probability's logits [H, W]."""
+        (rows, columns, _), device = features.shape, features.device
+        codes = torch.broadcast_tensors(positional_code(rows, device)[:, None], positional_code(columns, device))
+        hidden = self.first(torch.cat([features, *codes], dim=-1)).relu().permute(2, 0, 1)
+        logits = self.third(self.second(hidden).relu())[0]
+        return upsampling_matrix(rows, height, device) @ logits @ upsampling_matrix(columns, width, device).T
 
 
-def cross_entropy_loss(logits: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
+CLASSIFIERS = {"mlp": PixelClassifier, "cnn": PatchClassifier}
+
+
+def hinge_gradient(probability: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
+    """Of the paper's loss, by the logits: up on the sure inliers, down on the sure outliers, and nothing between."""
+    return (1 - possible_inliers - sure_inliers) * probability * (1 - probability) / probability.numel()
+
+
+def cross_entropy_gradient(probability: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:
     """Ours, on the same labels. The hinge's gradient vanishes once the sigmoid saturates, even where it is wrong."""
-    labelled = sure_inliers | ~possible_inliers
-    return functional.binary_cross_entropy_with_logits(logits, sure_inliers.float(), labelled.float())
+    return ((1 - possible_inliers + sure_inliers) * probability - sure_inliers) / probability.numel()
 
 
-LABEL_LOSSES = {"hinge": hinge_loss, "cross-entropy": cross_entropy_loss}
+LABEL_LOSSES = {"hinge": hinge_gradient, "cross-entropy": cross_entropy_gradient}

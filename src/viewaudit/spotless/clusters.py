@@ -25,13 +25,11 @@ def cluster_features(features: Tensor, clusters: int) -> Tensor:
 
 
 def cluster_vote(labels: Tensor, inliers: Tensor) -> Tensor:
-    """Labels [h, w] and inliers [H, W] -> [H, W] bool: a cluster is an inlier if more than half its pixels are."""
+    """Labels [h, w] and inliers [H, W] -> zeros and ones [H, W]: a cluster is an inlier if more than half its pixels are."""
     rows, columns = (
         ((torch.arange(fine, device=labels.device) + 0.5) * coarse / fine).long()
         for coarse, fine in zip(labels.shape, inliers.shape, strict=True)
     )
     pixel_labels = labels.index_select(1, columns).index_select(0, rows).flatten()
-    margins = torch.zeros(labels.numel(), device=labels.device).index_add_(
-        0, pixel_labels, inliers.flatten().float() - 0.5
-    )
-    return (margins > 0).index_select(0, pixel_labels).reshape(inliers.shape)
+    margins = torch.zeros(labels.numel(), device=labels.device).index_add_(0, pixel_labels, inliers.flatten() - 0.5)
+    return (margins > 0).float().index_select(0, pixel_labels).reshape(inliers.shape)

@@ -1,67 +1,70 @@
-"""Semantic features of the training photos, kept at their own resolution."""
+"""Semantic features of the training photos, kept in files at their own resolution."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from viewaudit.devices import default_device, mixed_precision
+from viewaudit.errors import UserError
 
-PATCH = 14
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-@torch.no_grad()
-def dinov2_features(images: Sequence[np.ndarray], weights: Path, config: Path, side: int) -> Iterator[np.ndarray]:
-    """Patch tokens [h, w, C] float16 of each uint8 image, resized so that its longer side is about `side`."""
-    from safetensors.torch import load_file
-    from transformers import Dinov2Config, Dinov2Model
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    device = default_device()
-    network = Dinov2Model.from_pretrained(
-        None, config=Dinov2Config.from_json_file(config), state_dict=load_file(weights)
-    )
-    network.to(device)
-    mean, deviation = (torch.tensor(values, device=device)[:, None, None] for values in (_MEAN, _DEVIATION))
-    for image in images:
-        rows, columns = (max(1, round(length * side / max(image.shape) / PATCH)) for length in image.shape[:2])
-        pixels = torch.from_numpy(image).to(device).permute(2, 0, 1)[None] / 255
-        pixels = functional.interpolate(pixels, (rows * PATCH, columns * PATCH), mode="bicubic", antialias=True)
-        with mixed_precision(device):
-            tokens = network((pixels - mean) / deviation).last_hidden_state[0, 1:]
-        yield tokens.reshape(rows, columns, -1).half().cpu().numpy()
+KEPT_BYTES = 2**28  # of features stay in memory. The rest are read again when asked for
 
 
 class FeatureFiles:
-    """One `.npy` file for each training view, read when asked for, so memory does not grow with the views."""
+    """One `.npy` file [C, h, w] for each training view, as the authors store them."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        self._kept: dict[tuple[int, torch.device | None], Tensor] = {}
 
-    def path(self, view: int) -> Path:
-        return self.folder / f"{view:05}.npy"
+    @classmethod
+    def in_folder(cls, folder: Path, names: Iterable[str]) -> "FeatureFiles":
+        """Matched to the views' names whatever their letter case. Every file's header is checked now."""
+        found = {path.relative_to(folder).with_suffix("").as_posix().casefold(): path for path in folder.rglob("*.npy")}
+        paths, channels = [], set()
+        for name in names:
+            if (path := found.get(name.casefold())) is None:
+                raise UserError(f"The training photo {name} has no features at {folder / name}.npy.")
+            try:
+                header = np.load(path, mmap_mode="r")
+            except (ValueError, EOFError) as error:
+                raise UserError(f"Cannot read the features in {path}: {error}") from error
+            channels.add(header.shape[:1])
+            if header.ndim != 3 or header.dtype.kind != "f" or len(channels) > 1:
+                raise UserError(
+                    f"{path} holds {header.dtype} {list(header.shape)}. "
+                    "Features are floats [channels, height, width], with the same channels for every photo."
+                )
+            paths.append(path)
+        return cls(paths)
 
-    def write_standardised(self, features: Iterable[np.ndarray]) -> None:
-        """Centred on the capture's mean and scaled to unit variance.
+    def read(self, view: int, device: torch.device | None = None) -> Tensor:
+        """[h, w, C] float32."""
+        if (view, device) in self._kept:
+            return self._kept[view, device]
+        features = torch.from_numpy(np.load(self.paths[view])).to(device).float().permute(1, 2, 0)
+        if (len(self._kept) + 1) * features.nbytes <= KEPT_BYTES:
+            if not features.isfinite().all():
+                raise UserError(f"{self.paths[view]} holds values that are not finite.")
+            self._kept[view, device] = features = features.contiguous()
+        return features
 
-        Raw DINOv2 tokens share a large offset. With it, SLS-mlp's sigmoid saturates at "all inlier" within a few steps
-        and the hinge loss cannot bring it back. Clustering is the same either way.
-        """
-        self.folder.mkdir(exist_ok=True)
-        moments = []
-        for view, own in enumerate(features):
-            np.save(self.path(view), own)
-            moments.append([np.power(own, power, dtype=np.float64).mean(axis=(0, 1)) for power in (1, 2)])
+
+def write_features(folder: Path, names: Sequence[str], features: Iterable[np.ndarray], standardise: bool) -> None:
+    """Features [C, h, w], as they are, or centred on the capture's mean and scaled to unit variance.
+
+    Raw DINOv2 tokens share a large offset. With it, SLS-mlp's sigmoid saturates at "all inlier" within a few steps
+    and the hinge loss cannot bring it back. Clustering is the same either way.
+    """
+    paths, moments = [folder / f"{name}.npy" for name in names], []
+    for path, own in zip(paths, features, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, own)
+        moments.append([np.power(own, power, dtype=np.float64).mean(axis=(1, 2), keepdims=True) for power in (1, 2)])
+    if standardise:
         mean, square = np.mean(moments, axis=0)
         deviation = np.sqrt((square - mean**2).mean())
-        for view in range(len(moments)):
-            np.save(self.path(view), ((np.load(self.path(view)) - mean) / deviation).astype(np.float16))
-
-    def __getitem__(self, view: int) -> Tensor:
-        """[h, w, C] float32."""
-        return torch.from_numpy(np.load(self.path(view))).float()
+        for path in paths:
+            np.save(path, ((np.load(path) - mean) / deviation).astype(np.float16))

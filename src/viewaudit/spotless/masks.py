@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.recipe import SplatRecipe
 from viewaudit.splatting.training import Plugin, Step
-from viewaudit.spotless.classifier import LABEL_LOSSES, PixelClassifier
+from viewaudit.spotless.classifier import CLASSIFIERS, LABEL_LOSSES
 from viewaudit.spotless.clusters import cluster_features, cluster_vote
 from viewaudit.spotless.features import FeatureFiles
 from viewaudit.spotless.residuals import ResidualHistogram, colour_residuals, robust_filter
@@ -26,10 +27,12 @@ class MaskRecipe:
     warm_up_rate: float | None = 3e-4  # β₁, for the full run. None: trust the mask from the first step
     sampled: bool = True  # False: use the probability as a weight
     histogram_bins: int = 1000
-    histogram_discount: float = 0.95
+    histogram_discount: float | None = 0.95  # None: no pooling, so each photo is judged by its own quantiles
     histogram_stop_at: int | None = None
     clusters: int = 100
+    classifier: str = "mlp"
     label_loss: str = "hinge"
+    lipschitz: str = "entries"
     lipschitz_weight: float = 0.5
     classifier_rate: float = 1e-3
 
@@ -49,21 +52,23 @@ class RobustFilter(Plugin):
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles | None) -> None:
         super().__init__()
         self.recipe, self.splat, self._features = recipe, splat, features
-        self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount)
+        self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount or 0)
         self.register_buffer("shares", torch.tensor([recipe.inlier_share, *recipe.label_shares]))
         self.register_buffer("factors", torch.tensor(recipe.threshold_factors))
 
     def features(self, view: int) -> Tensor:
         assert self._features is not None
-        return self._features[view].to(self.shares.device)
+        return self._features.read(view, self.shares.device)
 
-    def thresholds(self) -> Tensor:
+    def thresholds(self, residuals: Tensor) -> Tensor:
         """[3]: RobustFilter's, then SLS-mlp's strict and lenient ones."""
+        if self.recipe.histogram_discount is None:
+            self.histogram.update(residuals)
         return self.histogram.quantiles(self.shares) * self.factors
 
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         """M* [H, W]."""
-        return robust_filter(residuals, self.thresholds()[0]).float()
+        return robust_filter(residuals, self.thresholds(residuals)[0])
 
     def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
         """M* during training, when a mask that has parameters also updates them."""
@@ -75,7 +80,7 @@ class RobustFilter(Plugin):
         step.weights = alpha + (1 - alpha) * self.learn_and_predict(step.view, residuals)
         if self.recipe.sampled:
             draws = torch.rand(residuals.shape, generator=step.generator, device=residuals.device)
-            step.weights = (draws < step.weights).float()
+            step.weights = draws.lt_(step.weights)
         stop = self.recipe.histogram_stop_at
         if stop is None or step.number < self.splat.scaled(stop):
             self.histogram.update(residuals)
@@ -93,35 +98,33 @@ class ClusterMask(RobustFilter):
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         if view not in self.labels:
             self.labels[view] = cluster_features(self.features(view), self.recipe.clusters).to(residuals.device)
-        return cluster_vote(self.labels[view], super().inlier_probability(view, residuals)).float()
+        return cluster_vote(self.labels[view], super().inlier_probability(view, residuals))
 
 
 class ClassifierMask(RobustFilter):
     """SLS-mlp: a small network learns, from all the photos, what distractors look like."""
 
     needs_features = True
-    optimizer: torch.optim.Optimizer
+    optimizer: Adam
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
         super().__init__(recipe, splat, features)
-        self.classifier = PixelClassifier(features[0].shape[-1])
+        self.classifier = CLASSIFIERS[recipe.classifier](features.read(0).shape[-1], recipe.lipschitz)
         rate = recipe.classifier_rate * splat.rate_boost(0.5)
-        self.optimizer = torch.optim.Adam(self.classifier.parameters(), rate, fused=True)
+        self.optimizer = Adam(self.classifier.parameters(), rate)
 
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         return self.classifier(self.features(view), *residuals.shape).sigmoid()
 
     def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
         logits = self.classifier(self.features(view), *residuals.shape)
-        _, strict, lenient = self.thresholds()
-        labels = robust_filter(residuals, strict), robust_filter(residuals, lenient)
-        loss = LABEL_LOSSES[self.recipe.label_loss](logits, *labels)
+        probability = logits.detach().sigmoid()
+        labels = robust_filter(residuals, self.thresholds(residuals)[1:, None, None])
+        logits.backward(LABEL_LOSSES[self.recipe.label_loss](probability, *labels))
         if self.recipe.lipschitz_weight:
-            loss = loss + self.recipe.lipschitz_weight * self.classifier.lipschitz_term()
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        return logits.detach().sigmoid()
+            (self.recipe.lipschitz_weight * self.classifier.lipschitz_term()).backward()
+        self.optimizer.update()
+        return probability
 
 
 MASKS: dict[str, Any] = {"robust-filter": RobustFilter, "sls-agg": ClusterMask, "sls-mlp": ClassifierMask}

@@ -7,10 +7,10 @@ import torch
 from viewaudit.errors import choose
 from viewaudit.splatting.recipe import SplatRecipe
 from viewaudit.splatting.training import Plugin
-from viewaudit.spotless.appearance import Appearance
+from viewaudit.spotless.appearance import APPEARANCES
 from viewaudit.spotless.features import FeatureFiles
 from viewaudit.spotless.masks import MASKS, MaskRecipe
-from viewaudit.spotless.pruning import UtilisationPruning
+from viewaudit.spotless.pruning import PruningRecipe, pruning_plugin
 from viewaudit.spotless.sh_reset import HarmonicsReset
 
 METHODS = {"3dgs": None, **MASKS}
@@ -25,12 +25,11 @@ class Recipe:
     splat: SplatRecipe = SplatRecipe(opacity_reset_every=None)  # noqa: RUF009  (frozen)
     mask: MaskRecipe = MaskRecipe()  # noqa: RUF009  (frozen)
     baseline_opacity_reset_every: int | None = None  # for plain 3DGS without UBP
-    appearance: bool = True
-    sh_reset_at: int = 8000
+    appearance: str | None = "glo"
+    sh_reset_at: int | None = 8000
     sh_reset_caps_only: bool = False
     ubp: bool = False
-    ubp_quantity: str = "image"
-    ubp_threshold: float = 1e-8
+    pruning: PruningRecipe = PruningRecipe()  # noqa: RUF009  (frozen)
 
     @property
     def needs_features(self) -> bool:
@@ -40,18 +39,27 @@ class Recipe:
 RECIPES = {
     "default": Recipe(
         name="default",
-        splat=SplatRecipe(opacity_reset_every=None, sh_degree=1),
+        splat=SplatRecipe(
+            opacity_reset_every=None,
+            sh_degree=1,
+            final_other_rates=0.2,
+            rate_factors=(("scales", 2.0), ("quats", 3.0), ("shN", 4.0)),
+            huber_knee=0.02,
+            mean_over_inliers=True,
+            photo_background=True,
+        ),
         mask=MaskRecipe(
             inlier_share=0.3,
             label_shares=(0.3, 0.3),
             threshold_factors=(6.0, 3.0, 6.0),
             warm_up_rate=3e-3,
+            sampled=False,
             label_loss="cross-entropy",
             lipschitz_weight=0,
         ),
-        appearance=False,
-        ubp_quantity="loss",
-        ubp_threshold=1e-13,
+        appearance=None,
+        sh_reset_at=None,
+        pruning=PruningRecipe("opacity", share=0.58),
     ),
     "paper": Recipe(),
     "released": Recipe(
@@ -59,11 +67,10 @@ RECIPES = {
         # Its Lipschitz term has no gradient, which is a weight of zero.
         mask=MaskRecipe(warm_up_rate=3e-3, histogram_bins=10_000, histogram_stop_at=15_000, lipschitz_weight=0),
         baseline_opacity_reset_every=3000,
-        appearance=False,
+        appearance=None,
         sh_reset_at=8002,
         sh_reset_caps_only=True,
-        ubp_quantity="loss",
-        ubp_threshold=1e-14,
+        pruning=PruningRecipe("loss", 1e-14),
     ),
 }
 
@@ -83,9 +90,10 @@ def build_plugins(recipe: Recipe, views: int, features: FeatureFiles | None, see
         torch.default_generator.manual_seed(seed)
         if recipe.method in MASKS:
             plugins.append(MASKS[recipe.method](recipe.mask, recipe.splat, features))
+        if recipe.method in MASKS and recipe.sh_reset_at:
             plugins.append(HarmonicsReset(recipe.splat.scaled(recipe.sh_reset_at), recipe.sh_reset_caps_only))
         if recipe.appearance:
-            plugins.append(Appearance(views))
+            plugins.append(APPEARANCES[recipe.appearance](views))
     if recipe.ubp:
-        plugins.append(UtilisationPruning(recipe.splat, recipe.ubp_quantity, recipe.ubp_threshold))
+        plugins.append(pruning_plugin(recipe.pruning, recipe.splat))
     return plugins

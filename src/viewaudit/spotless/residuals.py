@@ -1,4 +1,4 @@
-"""From colour residuals to a first mask. In every mask, 1 or True means *inlier*: the pixel is trained on."""
+"""From colour residuals to a first mask. In every mask, 1 means *inlier*: the pixel is trained on."""
 
 import torch
 from torch import Tensor, nn
@@ -11,11 +11,15 @@ def colour_residuals(error: Tensor) -> Tensor:
 
 
 def robust_filter(residuals: Tensor, threshold: Tensor) -> Tensor:
-    """[H, W] bool: a pixel is an inlier if its residual is small, or if most of its 3×3 neighbourhood's are."""
-    small = residuals < threshold
-    padded = functional.pad(small.to(torch.uint8), (1, 1, 1, 1))
-    columns = padded[:-2] + padded[1:-1] + padded[2:]
-    return small | (columns[:, :-2] + columns[:, 1:-1] + columns[:, 2:] >= 5)
+    """A pixel is an inlier if its residual is small, or if most of its 3×3 neighbourhood's are.
+
+    Residuals [H, W] and one threshold, or several [T, 1, 1], give zeros and ones [(T,) H, W].
+    """
+    small = (threshold - residuals).sign_().relu_()  # in floats: torch's comparisons and booleans are slower
+    padded = functional.pad(small, (1, 1, 1, 1))
+    columns = (padded[..., :-2, :] + padded[..., 1:-1, :]).add_(padded[..., 2:, :])
+    neighbours = (columns[..., :-2] + columns[..., 1:-1]).add_(columns[..., 2:])
+    return torch.maximum(small, neighbours.sub_(4).clamp_(max=1))
 
 
 class ResidualHistogram(nn.Module):

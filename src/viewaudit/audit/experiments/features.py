@@ -6,7 +6,8 @@ from typing import Any
 
 from viewaudit.data.clutter import CaptureSource
 from viewaudit.progress import progress
-from viewaudit.spotless.features import FeatureFiles, dinov2_features
+from viewaudit.spotless.extractors import EXTRACTORS
+from viewaudit.spotless.features import write_features
 
 FEATURES = "features"
 
@@ -14,13 +15,15 @@ FEATURES = "features"
 @dataclass(frozen=True)
 class FeatureExtraction:
     source: CaptureSource
-    weights: Path
-    network_config: Path
+    extractor: str
+    network: tuple[Path, ...]  # the extractor's files, in its order
     side: int
 
 
-def dino_features(config: FeatureExtraction, folder: Path) -> dict[str, Any]:
-    images, files = [view.image for view in config.source.read().train], FeatureFiles(folder / FEATURES)
-    extracted = dinov2_features(images, config.weights, config.network_config, config.side)
-    files.write_standardised(progress(extracted, "extracting features", len(images)))
-    return {"shape": list(files[0].shape)}
+def features(config: FeatureExtraction, folder: Path) -> dict[str, Any]:
+    views, extractor = config.source.read().train, EXTRACTORS[config.extractor]
+    files = dict(zip(extractor.files, config.network, strict=True))
+    extracted = extractor.extract((view.image for view in views), files, config.side)
+    counted = progress(extracted, "extracting features", len(views))
+    write_features(folder / FEATURES, [view.name for view in views], counted, extractor.standardise)
+    return {"views": len(views)}

@@ -1,4 +1,4 @@
-"""Training Gaussians on one capture, and scoring their test views and masks."""
+"""Training Gaussians on one capture, and scoring their test views, masks and leakage."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from viewaudit.data.captures import DISTRACTOR, Capture
+from viewaudit.audit import previews
+from viewaudit.data.captures import Capture
 from viewaudit.data.clutter import CaptureSource
-from viewaudit.data.images import to_uint8, write_image
+from viewaudit.data.images import write_image
 from viewaudit.files import RESUME
+from viewaudit.metrics.distractors import Leakage, MaskScores
 from viewaudit.metrics.scoring import item_scores
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting.gaussians import Gaussians
@@ -21,53 +23,63 @@ from viewaudit.spotless.recipes import Recipe, build_plugins
 from viewaudit.spotless.residuals import colour_residuals
 
 PLY = "splats.ply"
-CURVE_POINTS = 40
+CURVE_POINTS = 20
+
+
+@dataclass(frozen=True)
+class Features:
+    label: str
+    folder: Path
 
 
 @dataclass(frozen=True)
 class Splatting:
     source: CaptureSource
     recipe: Recipe
-    features: Path | None
+    features: Features | None
     lpips_trunk: Path
     seed: int = 0
     on_clean_views: bool = False
+    previews: bool = False
 
 
 def splat(config: Splatting, folder: Path) -> dict[str, Any]:
-    capture = config.source.read()
-    if config.on_clean_views:
-        capture = replace(capture, train=capture.clean)
-    features = FeatureFiles(config.features) if config.features else None
+    given = config.source.read()
+    capture = replace(given, train=given.clean) if config.on_clean_views else given
+    features = config.features and FeatureFiles.in_folder(config.features.folder, (v.name for v in capture.train))
     plugins = build_plugins(config.recipe, len(capture.train), features, config.seed)
-    gaussians, errors, counts, seconds = train(
-        capture, config.recipe.splat, plugins, config.seed, ResumeFile(folder / RESUME)
-    )
+    trained = train(capture, config.recipe.splat, plugins, config.seed, ResumeFile(folder / RESUME))
+    gaussians = trained.gaussians
 
     with torch.no_grad():
-        coefficients = recoloured(gaussians.coefficients(), plugins, None)
-        renders = [to_uint8(gaussians.render(view, coefficients)[0].cpu().numpy()) for view in capture.test]
+        coefficients = recoloured(gaussians, plugins, None)
     gaussians.write_ply(folder / PLY, coefficients)
+    renders = [gaussians.picture(view, coefficients) for view in capture.test]
     for view, render in zip(capture.test, renders, strict=True):
         write_image(folder / "renders" / f"{view.name}.png", render)
         write_image(folder / "references" / f"{view.name}.png", view.image)
     height, width, _ = capture.test[0].image.shape
-    return {
+    values = {
         "split": capture.split,
         "size": [width, height],
         "training_views": len(capture.train),
         "occlusion": capture.occlusion,
         "gaussians": len(gaussians),
-        "training_seconds": seconds,
+        "training_seconds": trained.seconds,
         "curves": {
-            "steps": np.cumsum([len(part) for part in errors.chunk(CURVE_POINTS)]).tolist(),
-            "error": [part.mean().item() for part in errors.chunk(CURVE_POINTS)],
-            "gaussians": [part[-1].item() for part in counts.chunk(CURVE_POINTS)],
+            "steps": np.cumsum([len(part) for part in trained.errors.chunk(CURVE_POINTS)]).tolist(),
+            "error": [round(part.mean().item(), 5) for part in trained.errors.chunk(CURVE_POINTS)],
+            "gaussians": [part[-1].item() for part in trained.counts.chunk(CURVE_POINTS)],
         },
-        "mask": _final_masks(capture, gaussians, plugins, folder),
+        "mask": _final_masks(capture, gaussians, plugins, folder / "masks"),
+        "leakage": _leakage(given, gaussians, plugins, own_appearance=False),
+        "absorbed": _leakage(given, gaussians, plugins, True) if config.recipe.appearance and capture is given else {},
         "items": {"view": [view.name for view in capture.test]}
         | item_scores(zip(renders, (view.image for view in capture.test), strict=True)),
     }
+    if config.previews:
+        previews.write_previews(folder, capture, renders, lambda view: gaussians.picture(view, coefficients), values)
+    return values
 
 
 @torch.no_grad()
@@ -76,17 +88,25 @@ def _final_masks(capture: Capture, gaussians: Gaussians, plugins: list[Plugin], 
     mask = next((plugin for plugin in plugins if isinstance(plugin, RobustFilter)), None)
     if mask is None:
         return {}
-    shares, counts = [], np.zeros(3)
+    shares, scores = [], MaskScores()
     for index, view in enumerate(capture.train):
-        rendered, _ = gaussians.render(view, recoloured(gaussians.coefficients(), plugins, index))
+        rendered, _ = gaussians.render(view, recoloured(gaussians, plugins, index))
         residuals = colour_residuals(rendered - torch.from_numpy(view.image).to(rendered) / 255)
         probability = mask.inlier_probability(index, residuals).cpu().numpy()
-        write_image(folder / "masks" / f"{view.name}.png", probability)
-        masked = probability < 0.5
-        shares.append(masked.mean())
+        write_image(folder / f"{view.name}.png", probability)
+        shares.append((probability < 0.5).mean())
         if view.truth is not None:
-            counts += [(masked & (view.truth == DISTRACTOR)).sum(), masked.sum(), (view.truth == DISTRACTOR).sum()]
-    scores, (both, found, true) = {"share": float(np.mean(shares))}, counts
-    if true:
-        scores |= {"iou": both / (found + true - both), "precision": both / max(found, 1), "recall": both / true}
-    return scores
+            scores.add(probability < 0.5, view.truth)
+    return {"share": float(np.mean(shares))} | scores.values()
+
+
+@torch.no_grad()
+def _leakage(capture: Capture, gaussians: Gaussians, plugins: list[Plugin], own_appearance: bool) -> dict[str, float]:
+    """Over the training views that have a true mask and a clean twin. For a model of clean views, it is the floor."""
+    twins, leakage = {view.viewmat.tobytes(): view for view in capture.clean}, Leakage()
+    exported = recoloured(gaussians, plugins, None)
+    for index, view in enumerate(capture.train):
+        if view.truth is not None and (twin := twins.get(view.viewmat.tobytes())):
+            coefficients = recoloured(gaussians, plugins, index) if own_appearance else exported
+            leakage.add(gaussians.picture(view, coefficients), view.image, twin.image, view.truth)
+    return leakage.values()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from viewaudit.splatting.cpu import compositing, harmonics, projection
-from viewaudit.splatting.cpu.binning import COLOUR, bin_gaussians
+from viewaudit.splatting.cpu.binning import COLOUR, Bins, bin_gaussians
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
@@ -77,41 +77,36 @@ class Shade(torch.autograd.Function):
 
 
 class Composite(torch.autograd.Function):
-    """-> images [C, H, W, D] and alphas [C, H, W, 1].
+    """-> images [C, H, W, D], alphas [C, H, W, 1], and each camera's `Bins`.
 
-    Each backward pass also sets `means2d.sqgrad` [C, N], the sum over pixels of the squared length of each pixel's own
-    gradient, and on request gsplat's `means2d.absgrad` [C, N, 2].
+    On request, each backward pass also sets gsplat's `means2d.absgrad` [C, N, 2].
     """
 
     @staticmethod
     def forward(
         ctx: Any, means2d: Tensor, conics: Tensor, opacities: Tensor, colours: Tensor, *constants: Any
-    ) -> tuple[Tensor, Tensor]:
-        depths, radii, width, height, ctx.absgrad = constants
+    ) -> tuple[Tensor, Tensor, list[Bins]]:
+        depths, radii, width, height, absgrad = constants
         cameras, ctx.count, channels = colours.shape
         images, alphas = _empty(cameras, height, width, channels), _empty(cameras, height, width, 1)
-        ctx.channels, ctx.cameras, ctx.means2d = (0,) * channels, [], weakref.ref(means2d)
+        ctx.lengths, ctx.bins, ctx.means2d = ((0,) * channels, (0, 0) * absgrad), [], weakref.ref(means2d)
         inputs = _arrays(means2d, conics, opacities, colours, depths, radii, images, alphas)
         for *gaussians, image, alpha in zip(*inputs, strict=True):
-            bins = bin_gaussians(*gaussians, width, height)  # type: ignore[call-arg]
-            ends = compositing.composite(*bins[1:], image, alpha, ctx.channels, numba.get_num_threads())
-            ctx.cameras.append((bins, ends))
+            ctx.bins.append(bin_gaussians(*gaussians, width, height))  # type: ignore[call-arg]
+            compositing.composite(*ctx.bins[-1][1:], image, alpha, ctx.lengths[0], numba.get_num_threads())
         ctx.save_for_backward(images, alphas)
-        return images, alphas
+        return images, alphas, ctx.bins
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        extra = COLOUR + len(ctx.channels)
-        sums = _zeros(len(ctx.cameras), ctx.count, extra + compositing.EXTRA_GRADIENTS)
-        for (bins, ends), *pixels, own in zip(ctx.cameras, *_arrays(*ctx.saved_tensors, *upstream, sums), strict=True):
-            rows = np.empty((len(bins.pairs), own.shape[1]), np.float32)
-            lists = bins.starts, ends, bins.pairs
-            compositing.composite_gradients(
-                bins.splats, bins.boxes, *lists, *pixels, ctx.channels, numba.get_num_threads(), rows
-            )
-            compositing.sum_pairs(rows, bins.order, *lists, ctx.channels, own)
-        if (means2d := ctx.means2d()) is not None:
-            means2d.sqgrad = sums[..., extra + 2]
-            if ctx.absgrad:
-                means2d.absgrad = sums[..., extra : extra + 2]
+        channels, absolutes = ctx.lengths
+        columns, extra = (0,) * COLOUR + channels + absolutes, COLOUR + len(channels)
+        sums = _zeros(len(ctx.bins), ctx.count, len(columns))
+        for bins, *pixels, own in zip(ctx.bins, *_arrays(*ctx.saved_tensors, *upstream[:2], sums), strict=True):
+            rows = np.empty((len(bins.pairs), len(columns)), np.float32)
+            lists = bins.starts, bins.pairs, bins.changed
+            compositing.composite_gradients(bins.splats, *lists, *pixels, *ctx.lengths, numba.get_num_threads(), rows)
+            compositing.sum_pairs(rows, bins.order, bins.pairs, bins.changed, columns, own)
+        if absolutes and (means2d := ctx.means2d()) is not None:
+            means2d.absgrad = sums[..., extra:]
         return sums[..., :2], sums[..., 2:5], sums[..., 5], sums[..., COLOUR:extra], *[None] * 5

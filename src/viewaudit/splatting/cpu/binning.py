@@ -21,6 +21,7 @@ class Bins(NamedTuple):
     boxes: np.ndarray  # [V, 4]: the first and last block, in x and then in y
     starts: np.ndarray  # [tiles + 1]: where each tile's pairs begin
     pairs: np.ndarray  # [P]: indices into V
+    changed: np.ndarray  # [P] uint64: the blocks of its tile that each pair changed, once it has been composited
 
 
 @njit(cache=True)
@@ -44,7 +45,8 @@ def bin_gaussians(
     order = keys.astype(np.int32)
     splats, boxes = np.empty((len(order), COLOUR + colours.shape[1]), np.float32), np.empty((len(order), 4), np.int32)
     _gather(order, means2d, conics, opacities, colours, width, height, splats, boxes)
-    return Bins(order, splats, boxes, *_list_pairs(boxes, tiles_across(width), tiles_across(height)))
+    starts, pairs = _list_pairs(boxes, tiles_across(width), tiles_across(height))
+    return Bins(order, splats, boxes, starts, pairs, np.zeros(len(pairs), np.uint64))
 
 
 @njit(cache=True)

@@ -1,0 +1,32 @@
+"""A published table beside what was measured."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from viewaudit.audit.statistics import MIN_UNITS, summarise
+from viewaudit.audit.table_files import Table
+
+IMAGE_METRICS, SHAPE_METRICS = ("psnr", "ssim", "lpips"), ("chamfer", "iou")
+INTERVALS = f"low and high bound a 95 percent interval over n units, given from {MIN_UNITS} units up"
+CAUTION = "This is not the paper's setting: compare the order of the methods, never the values"
+
+
+def published_label(cells: pd.DataFrame) -> str:
+    first, sources = cells.iloc[0], "; ".join(cells.source.unique())
+    return f"{first.paper}, {first.version}, {first.table}, on {first.dataset}. Source: {sources}"
+
+
+def beside(title: str, cells: pd.DataFrame, items: pd.DataFrame | None, metrics: Sequence[str], setting: str) -> Table:
+    """Every published cell, then the methods that only we ran. With no items, `setting` says what a rerun needs."""
+    rows = cells[["metric", "method", "value"]].rename(columns={"value": "published"})
+    if items is None:
+        rows = rows.assign(measured=float("nan"))
+    else:
+        summaries = {metric: summarise(items, metric) for metric in metrics}
+        measured = pd.concat(summaries, names=["metric", "method"]).rename(columns={"mean": "measured"}).reset_index()
+        order = pd.concat([rows, measured])[["metric", "method"]].drop_duplicates()
+        rows = order.merge(rows, how="left").merge(measured, how="left").astype({"n": "Int64"})
+        setting = f"here, with {setting}. {CAUTION}. The columns {INTERVALS}"
+    grouped = pd.concat([group for _, group in rows.groupby("metric", sort=False)], ignore_index=True)
+    return Table(title, grouped, {"published": published_label(cells), "measured": setting})

@@ -1,0 +1,65 @@
+"""Splatting runs as rows of numbers, and the words that say in which setting they were measured."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from viewaudit.audit.spotless_plan import MAIN
+from viewaudit.audit.statistics import run_items
+from viewaudit.data.tabletop import RARE
+from viewaudit.runs.store import Run
+
+
+def _row(run: Run) -> dict[str, Any]:
+    values, views = run.values, run_items(run).set_index("view").astype(float)
+    rare = views.index.str.endswith(RARE)
+    leakage = {"leakage" if kind == "all" else f"leakage_{kind}": value for kind, value in values["leakage"].items()}
+    return {
+        "capture": run.config["source"]["files"]["name"],
+        **{str(metric): value for metric, value in views.mean().items()},
+        **({"psnr_common": views.psnr[~rare].mean(), "psnr_rare": views.psnr[rare].mean()} if rare.any() else {}),
+        "gaussians": values["gaussians"],
+        "seconds": values["training_seconds"],
+        **{f"mask_{name}": value for name, value in values["mask"].items()},
+        **leakage,
+        "absorbed": values["absorbed"].get("all", leakage.get("leakage", float("nan"))),
+    }
+
+
+def splat_items(runs: Mapping[Any, Sequence[Run]]) -> pd.DataFrame:
+    """One row for each run, with its test views averaged. Keys are (scene, method), or methods on the main scene.
+
+    Runs at one `position` share their capture and seed, and those of one `unit` share their scene as well.
+    """
+    rows = []
+    for key, own in runs.items():
+        scene, method = (MAIN, key) if isinstance(key, str) else key
+        for position, run in enumerate(own):
+            rows.append({"scene": scene, "method": method, "position": position, "unit": f"{scene} {position}"} | _row(run))
+    return pd.DataFrame(rows)
+
+
+def splat_setting(runs: Mapping[Any, Sequence[Run]]) -> str:
+    every = [run for own in runs.values() for run in own]
+
+    def listed(words: Any) -> str:
+        return ", ".join(dict.fromkeys(words))
+
+    def scene(run: Run) -> str:
+        (width, height), occlusion = run.values["size"], run.values["occlusion"]
+        hidden = "" if occlusion is None else f", {100 * occlusion:.0f} percent occluded"
+        name = run.config["source"]["files"]["name"]
+        return f"{name} ({width}x{height}, {run.values['training_views']} views{hidden})"
+
+    recipes, seeds = [run.config["recipe"] for run in every], len({run.config["seed"] for run in every})
+    names = list(dict.fromkeys(recipe["name"] for recipe in recipes))
+    features = listed(run.config["features"]["label"] for run in every if run.config["features"])
+    cluttered = [run for run in every if not run.config["on_clean_views"]]
+    hardware = listed(run.record["hardware"]["gpu"] or f"{run.record['hardware']['threads']} CPU" for run in every)
+    return (
+        f"the {' and '.join(names)} recipe{'s' * (len(names) > 1)} at {recipes[0]['splat']['steps']} steps"
+        + (f", features from {features}" if features else "")
+        + f", on {listed(map(scene, cluttered or every))}, {seeds} seed{'s' * (seeds > 1)}; protocol viewaudit"
+        + f"; seconds are for training on {hardware}"
+    )

@@ -1,0 +1,121 @@
+"""The SpotLessSplats experiments, as data: scenes, variants of a recipe, and the studies that pair them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from viewaudit.data.tabletop import Tabletop
+from viewaudit.spotless.recipes import RECIPES, Recipe, named_recipe
+
+MAIN = "main"  # the user's captures, or else the built-in scene at the profile's own occlusion
+LEVELS = "low", MAIN, "high"
+CROWDED = 0.45
+
+MASK_METHODS = "3DGS", "RobustFilter", "SLS-agg", "SLS-mlp"
+FULL = "SLS-mlp+UBP"
+FIGURE_8 = *MASK_METHODS, FULL
+CLEAN = "3DGS clean", "3DGS clean+UBP"
+ABLATIONS = FULL, "SLS-mlp", "SLS-mlp+opacity reset", *(f"{FULL} no {part}" for part in ("GLO", "warm-up", "Bernoulli"))
+WEIGHTS, CLUSTERS, BOUNDS = (0, 0.1, 1), (10, 30, 300), ("rows", "learned")
+_IMAGE, _LOSS, _OURS = (RECIPES[name].pruning for name in ("paper", "released", "default"))
+# The paper's and the released code's rules at multiples of their own thresholds, and ours at several shares.
+PRUNINGS = {
+    **{
+        f"by {rule.quantity} x{times}": replace(rule, threshold=times * rule.threshold)
+        for rule in (_IMAGE, _LOSS)
+        for times in (1, 3, 10, 30, 100)
+    },
+    **{f"by opacity {share:.0%}": replace(_OURS, share=share) for share in (0.3, _OURS.share, 0.75)},
+}
+STRONG = f"{FULL} by image x30"
+
+
+def scenes(main: Tabletop) -> dict[str, Tabletop]:
+    """Each has the same table, cameras and test views, but for `twins` and `one-sided`."""
+    return {
+        "low": replace(main, occlusion=0.4 * main.occlusion),
+        MAIN: main,
+        "high": replace(main, occlusion=min(1.6 * main.occlusion, 0.7)),
+        "crowded": replace(main, occlusion=CROWDED),
+        "drift": replace(main, drift=True),
+        "camouflage": replace(main, things="wooden"),
+        "twins": replace(main, twins=True, occlusion=0.8 * main.occlusion),
+        "balloons": replace(main, things="balloons"),
+        "ghosts": replace(main, ghosts=True),
+        "one-sided": replace(main, one_sided=True),
+    }
+
+
+def _masking(recipe: Recipe, **changes: Any) -> Recipe:
+    return replace(recipe, mask=replace(recipe.mask, **changes))
+
+
+def _figure_8(recipe: str, steps: int) -> dict[str, Recipe]:
+    methods = [("3dgs", False), ("robust-filter", False), ("sls-agg", False), ("sls-mlp", False), ("sls-mlp", True)]
+    return {name: named_recipe(recipe, own, steps, ubp) for name, (own, ubp) in zip(FIGURE_8, methods, strict=True)}
+
+
+def variants(recipe: str, steps: int) -> dict[str, Recipe]:
+    """Under the paper's names where it has them. A name with the word "clean" trains on the clean views."""
+    base, released, ours = (_figure_8(name, steps) for name in (recipe, "released", "default"))
+    plain, _, agg, mlp, full = base.values()
+    compressed = named_recipe(recipe, "3dgs", steps, ubp=True)
+    quantiles = {key: getattr(released[FULL].mask, key) for key in ("inlier_share", "label_shares", "threshold_factors")}
+    return {
+        **base,
+        "3DGS clean": plain,
+        "3DGS clean+UBP": compressed,
+        "SLS-mlp+opacity reset": replace(mlp, splat=replace(mlp.splat, opacity_reset_every=3000)),
+        f"{FULL} no GLO": replace(full, appearance=None),
+        f"{FULL} no warm-up": _masking(full, warm_up_rate=None),
+        f"{FULL} no Bernoulli": _masking(full, sampled=False),
+        f"{FULL} no histogram": _masking(full, histogram_discount=None),
+        f"{FULL} no SH reset": replace(full, sh_reset_at=None),
+        f"{FULL} free appearance": replace(full, appearance="free"),
+        "SLS-cnn": _masking(mlp, classifier="cnn"),
+        **{f"SLS-mlp lambda {weight}": _masking(mlp, lipschitz_weight=weight) for weight in WEIGHTS},
+        **{f"SLS-mlp Lipschitz {bound}": _masking(mlp, lipschitz=bound) for bound in BOUNDS},
+        **{f"SLS-agg {count} clusters": _masking(agg, clusters=count) for count in CLUSTERS},
+        **{f"{FULL} {name}": replace(full, pruning=rule) for name, rule in PRUNINGS.items()},
+        **{f"3DGS clean+UBP {name}": replace(compressed, pruning=rule) for name, rule in PRUNINGS.items()},
+        **{f"released {name}": own for name, own in released.items()},
+        **{f"default {name}": own for name, own in ours.items()},
+        "default SLS-mlp with quantiles": _masking(ours["SLS-mlp"], **quantiles),
+    }
+
+
+def trains_on_clean_views(variant: str) -> bool:
+    return "clean" in variant.replace("+", " ").split()
+
+
+def _on(scene_names: str | Iterable[str], *names: str) -> list[tuple[str, str]]:
+    return [(scene, name) for scene in ([scene_names] if isinstance(scene_names, str) else scene_names) for name in names]
+
+
+# Each study's (scene, variant) pairs. A pair that several studies share is trained once.
+STUDIES = {
+    "masks": _on(MAIN, *FIGURE_8),
+    "clean": _on(MAIN, "SLS-mlp", FULL, "3DGS", *CLEAN),
+    "ablations": _on(MAIN, *ABLATIONS),
+    "occlusion": _on(LEVELS, *FIGURE_8),
+    "camouflage": _on("camouflage", *MASK_METHODS),
+    "drift": _on("drift", FULL, f"{FULL} no GLO", f"{FULL} free appearance"),
+    "design": _on(
+        MAIN,
+        "SLS-mlp",
+        "SLS-cnn",
+        *(f"SLS-mlp lambda {weight}" for weight in WEIGHTS),
+        *(f"SLS-mlp Lipschitz {bound}" for bound in BOUNDS),
+        "SLS-agg",
+        *(f"SLS-agg {count} clusters" for count in CLUSTERS),
+    ),
+    "unablated": _on(MAIN, FULL, f"{FULL} no histogram", f"{FULL} no SH reset", f"{FULL} free appearance"),
+    "pruning": _on(MAIN, "SLS-mlp", *(f"{FULL} {name}" for name in PRUNINGS)),
+    "compression": _on(MAIN, "3DGS clean", *(f"3DGS clean+UBP {name}" for name in PRUNINGS if "image" in name)),
+    "twins": _on("twins", "SLS-agg", "SLS-mlp"),
+    "thin": _on("balloons", *MASK_METHODS[1:]),
+    "rare": _on("one-sided", "SLS-mlp", STRONG),
+    "faint": _on("ghosts", *MASK_METHODS[1:], "SLS-cnn"),
+    "recipes": _on(MAIN, *FIGURE_8, *(f"released {name}" for name in FIGURE_8), "default 3DGS", "default SLS-mlp"),
+    "crowded": _on("crowded", "SLS-mlp", "default 3DGS", "default SLS-mlp with quantiles", "default SLS-mlp"),
+}

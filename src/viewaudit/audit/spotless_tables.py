@@ -1,0 +1,89 @@
+"""The SpotLessSplats tables: pure functions of run records."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from viewaudit.audit.published import figure_8_means, published_table
+from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, beside, published_label
+from viewaudit.audit.splat_items import splat_items, splat_setting
+from viewaudit.audit.spotless_claims import spotless_verdicts
+from viewaudit.audit.spotless_plan import FIGURE_8, LEVELS, MAIN, STUDIES
+from viewaudit.audit.table_files import SPREAD, Table
+from viewaudit.runs.store import Run
+
+Runs = Mapping[tuple[str, str], Sequence[Run]]  # by scene and variant
+
+_QUALITY = *IMAGE_METRICS, "gaussians", "seconds"
+_USUAL = *_QUALITY, "mask_precision", "mask_recall", "leakage"
+# Each study's title and columns.
+LAYOUTS = {
+    "masks": ("Masking methods", (*_USUAL, "mask_iou")),
+    "clean": ("Against training on clean photos (Table 1)", _USUAL),
+    "ablations": ("Taking each adaptation away (Fig. 10)", _USUAL),
+    "occlusion": ("Masking methods at three levels of occlusion (Fig. 8)", (*_USUAL, "mask_iou")),
+    "camouflage": ("Distractors of the table's colour", (*_USUAL, "mask_iou")),
+    "drift": ("Exposure and white balance that drift", (*_USUAL, "absorbed")),
+    "design": ("Classifier, Lipschitz term and clusters (Fig. 9)", (*_USUAL, "mask_shadow")),
+    "unablated": ("Parts that the paper never takes away", (*_USUAL, "absorbed")),
+    "pruning": ("Pruning harder: the paper's rule (image), the released code's (loss) and ours (opacity)", _USUAL),
+    "compression": ("UBP on clean photos (Fig. 7)", _QUALITY),
+    "twins": ("Limit 1: the share masked of a static orange", ("psnr", "mask_near_twin", "mask_far_twin", "mask_static")),
+    "thin": ("Limit 2: balloons on strings", ("psnr", "mask_solid", "mask_thin", "leakage_solid", "leakage_thin")),
+    "rare": ("Limit 3: strong pruning, where few photos look", ("psnr_common", "psnr_rare", "gaussians")),
+    "faint": (
+        "Shadows and transparent distractors",
+        ("psnr", *(f"{score}_{kind}" for score in ("mask", "leakage") for kind in ("solid", "transparent", "shadow"))),
+    ),
+    "recipes": ("The paper's recipe, the released code's and ours", _USUAL),
+    "crowded": ("A crowded scene, where a fixed quantile is too small", (*_USUAL, "mask_share")),
+}
+
+
+def study_table(study: str, runs: Runs) -> Table:
+    """One row for each capture and variant, with its mean and standard deviation over seeds."""
+    (title, columns), own = LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs}
+    items = splat_items(own)
+    columns = [column for column in columns if column in items and items[column].notna().any()]
+    groups = items.groupby(["capture", "method"], sort=False)[columns]
+    rows = groups.mean().join(groups.std().add_suffix(SPREAD)).reset_index()
+    order = ["capture"] * (items.capture.nunique() > 1) + ["method"] + [c + end for c in columns for end in ("", SPREAD)]
+    label = f"here, as mean and standard deviation over seeds, with {splat_setting(own)}"
+    return Table(title, rows[order], {"measured": label})
+
+
+def _beside_published(runs: Runs) -> dict[str, Table]:
+    figure_8, figure_10, table_1 = (published_table("SpotLessSplats", name) for name in ("Fig. 8", "Fig. 10", "Table 1"))
+    table_1 = table_1.replace({"method": {"SLS-mlp (UBP setting not stated)": "SLS-mlp"}})
+    table_1 = table_1.assign(dataset="RobustNeRF's Crab (2), without saying whether SLS-mlp has UBP")
+    figure_8 = figure_8[figure_8.scene == "mean"]
+
+    def table(title: str, cells: pd.DataFrame, scenes: Sequence[str], metrics: Sequence[str]) -> Table:
+        own = {(scene, name): runs[scene, name] for scene, name in runs if scene in scenes and name in set(cells.method)}
+        if not own:
+            return beside(title, cells, None, (), "not run: splatting.studies leaves it out")
+        return beside(title, cells, splat_items(own), metrics, splat_setting(own))
+
+    levels = [level for level in LEVELS if all((level, name) in runs for name in FIGURE_8)] or [MAIN]
+    arithmetic = figure_8_means().rename(columns={"within_rounding": "within rounding"}).reset_index()
+    labels = {"published": published_label(figure_8), "recomputed": "the mean PSNR of the ten printed scenes"}
+    return {
+        "spotless_masks": table("Masking methods, mean over scenes", figure_8, levels, IMAGE_METRICS),
+        "spotless_ablations": table("Ablations of SLS-mlp", figure_10, [MAIN], (*IMAGE_METRICS, "gaussians")),
+        "spotless_clean": table("Against training on clean photos", table_1, [MAIN], ("psnr",)),
+        "spotless_arithmetic": Table("Do the means of Fig. 8 add up?", arithmetic, labels),
+    }
+
+
+def verdict_table(runs: Runs) -> Table:
+    label = f"here, as paired differences, with {splat_setting(runs)}. The columns {INTERVALS}"
+    return Table("SpotLessSplats' claims, in this setting", spotless_verdicts(splat_items(runs)), {"measured": label})
+
+
+def spotless_tables(runs: Runs, studies: Sequence[str]) -> dict[str, Table]:
+    measured = [study for study in studies if any(pair in runs for pair in STUDIES[study])]
+    return {
+        **_beside_published(runs),
+        **{f"spotless_study_{study}": study_table(study, runs) for study in measured},
+        "spotless_verdicts": verdict_table(runs),
+    }

@@ -1,0 +1,68 @@
+"""Finding the parts of a capture's folder."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from viewaudit.data.images import find_images, open_image
+from viewaudit.errors import UserError, require_folder, require_positive
+
+TRUE_MASKS, TRANSFORMS, SPLIT, AUTHORS_FEATURES = "true_masks", "transforms.json", "split.json", "SD"
+DEFAULT_SIDE = 640  # with no factor given, photos are halved until their longer side is at most this
+
+
+@dataclass(frozen=True)
+class CaptureFiles:
+    """The parts of a capture's folder that are read at one size."""
+
+    name: str
+    model: Path | None  # COLMAP's. Without it, the poses come from `transforms`
+    images: Path
+    stored_factor: int  # the N of images_N
+    factor: int
+    true_masks: Path | None = None
+    transforms: Path | None = None
+    split: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        return self.images.parent
+
+    @property
+    def full_side(self) -> int:
+        """The longer side of a full-size photo."""
+        return self.stored_factor * max(open_image(next(iter(find_images(self.images).values()))).size)
+
+    def at_least(self, side: int) -> "CaptureFiles":
+        """The same capture with its longer side at least this, or else as large as it is stored."""
+        factor = max(self.full_side // side, min(_stored_copies(self.folder)))
+        return replace(find_capture(self.folder, factor), name=self.name)
+
+
+def _stored_copies(folder: Path) -> dict[int, Path]:
+    matches = (re.fullmatch(r"images(?:_([1-9]\d*))?", path.name) for path in folder.iterdir() if path.is_dir())
+    if not (stored := {int(match[1] or 1): folder / match[0] for match in matches if match}):
+        raise UserError(f"{folder} has no images or images_N folder.")
+    return stored
+
+
+def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
+    """`factor` divides the full-size photos' sides. The smallest stored copy that is large enough is used."""
+    require_folder(folder, "capture")
+    model = next((path for path in (folder / "sparse" / "0", folder / "sparse") if any(path.glob("cameras.*"))), None)
+    masks, transforms, split = (p if (p := folder / name).exists() else None for name in (TRUE_MASKS, TRANSFORMS, SPLIT))
+    if not (model or transforms):
+        raise UserError(
+            f"{folder} has no COLMAP model in sparse/0 or sparse, and no {TRANSFORMS}. Pose the photos first, "
+            "with `colmap automatic_reconstructor`."
+        )
+    stored = _stored_copies(folder)
+    largest = CaptureFiles(folder.resolve().name, model, stored[min(stored)], min(stored), 1, masks, transforms, split)
+    if factor is None:
+        factor = min(stored) * 2 ** max(0, math.ceil(math.log2(largest.full_side / min(stored) / DEFAULT_SIDE)))
+    require_positive(factor=factor)
+    if factor < min(stored):
+        raise UserError(f"The largest photos are in {largest.images}, so the factor must be {min(stored)} or more.")
+    source = max(candidate for candidate in stored if candidate <= factor)
+    return replace(largest, images=stored[source], stored_factor=source, factor=factor)
