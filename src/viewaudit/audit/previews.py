@@ -60,7 +60,11 @@ def _write_flight(path: Path, views: list[View], draw: Callable[[View], np.ndarr
 
 
 def write_previews(
-    folder: Path, capture: Capture, renders: list[np.ndarray], draw: Callable[[View], np.ndarray], values: dict[str, Any]
+    folder: Path,
+    capture: Capture,
+    renders: list[np.ndarray],
+    draw: Callable[[View], np.ndarray],
+    values: dict[str, Any],
 ) -> None:
     shown = _spread(range(len(renders)), SHEET_COLUMNS)
     _write_sheet(folder / RENDERS, [renders[i] for i in shown] + [capture.test[i].image for i in shown], len(shown))

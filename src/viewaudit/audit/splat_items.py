@@ -36,7 +36,9 @@ def splat_items(runs: Mapping[Any, Sequence[Run]]) -> pd.DataFrame:
     for key, own in runs.items():
         scene, method = (MAIN, key) if isinstance(key, str) else key
         for position, run in enumerate(own):
-            rows.append({"scene": scene, "method": method, "position": position, "unit": f"{scene} {position}"} | _row(run))
+            rows.append(
+                {"scene": scene, "method": method, "position": position, "unit": f"{scene} {position}"} | _row(run)
+            )
     return pd.DataFrame(rows)
 
 

@@ -24,7 +24,9 @@ class Quantity(NamedTuple):
     def values(self, items: pd.DataFrame) -> pd.Series:
         def of(method: str) -> pd.Series:
             own = items[(items.method == method) & items.scene.isin([self.scene] if self.scene else LEVELS)]
-            return own.set_index("unit" if self.scene is None else "position").reindex(columns=[self.metric])[self.metric]
+            return own.set_index("unit" if self.scene is None else "position").reindex(columns=[self.metric])[
+                self.metric
+            ]
 
         return of(self.method) - of(self.less) if self.less else of(self.method)
 
@@ -104,7 +106,9 @@ COMPARISONS = (
     _methods("S10", "The SH reset matters", FULL, f"{FULL} no SH reset"),
     _methods("S10", "A free per-image model absorbs distractors", f"{FULL} free appearance", FULL, metric="absorbed"),
     *(
-        _metrics("S11", "A static thing is masked when its twin is near", own, "twins", "mask_near_twin", "mask_far_twin")
+        _metrics(
+            "S11", "A static thing is masked when its twin is near", own, "twins", "mask_near_twin", "mask_far_twin"
+        )
         for own in _FEATURE_METHODS
     ),
     *(_metrics("S11", "Thin parts are missed", own, "balloons", "mask_solid", "mask_thin") for own in _FEATURE_METHODS),

@@ -60,7 +60,9 @@ def variants(recipe: str, steps: int) -> dict[str, Recipe]:
     base, released, ours = (_figure_8(name, steps) for name in (recipe, "released", "default"))
     plain, _, agg, mlp, full = base.values()
     compressed = named_recipe(recipe, "3dgs", steps, ubp=True)
-    quantiles = {key: getattr(released[FULL].mask, key) for key in ("inlier_share", "label_shares", "threshold_factors")}
+    quantiles = {
+        key: getattr(released[FULL].mask, key) for key in ("inlier_share", "label_shares", "threshold_factors")
+    }
     return {
         **base,
         "3DGS clean": plain,
@@ -89,7 +91,9 @@ def trains_on_clean_views(variant: str) -> bool:
 
 
 def _on(scene_names: str | Iterable[str], *names: str) -> list[tuple[str, str]]:
-    return [(scene, name) for scene in ([scene_names] if isinstance(scene_names, str) else scene_names) for name in names]
+    return [
+        (scene, name) for scene in ([scene_names] if isinstance(scene_names, str) else scene_names) for name in names
+    ]
 
 
 # Each study's (scene, variant) pairs. A pair that several studies share is trained once.

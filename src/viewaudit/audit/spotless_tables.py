@@ -28,7 +28,10 @@ LAYOUTS = {
     "unablated": ("Parts that the paper never takes away", (*_USUAL, "absorbed")),
     "pruning": ("Pruning harder: the paper's rule (image), the released code's (loss) and ours (opacity)", _USUAL),
     "compression": ("UBP on clean photos (Fig. 7)", _QUALITY),
-    "twins": ("Limit 1: the share masked of a static orange", ("psnr", "mask_near_twin", "mask_far_twin", "mask_static")),
+    "twins": (
+        "Limit 1: the share masked of a static orange",
+        ("psnr", "mask_near_twin", "mask_far_twin", "mask_static"),
+    ),
     "thin": ("Limit 2: balloons on strings", ("psnr", "mask_solid", "mask_thin", "leakage_solid", "leakage_thin")),
     "rare": ("Limit 3: strong pruning, where few photos look", ("psnr_common", "psnr_rare", "gaussians")),
     "faint": (
@@ -47,19 +50,25 @@ def study_table(study: str, runs: Runs) -> Table:
     columns = [column for column in columns if column in items and items[column].notna().any()]
     groups = items.groupby(["capture", "method"], sort=False)[columns]
     rows = groups.mean().join(groups.std().add_suffix(SPREAD)).reset_index()
-    order = ["capture"] * (items.capture.nunique() > 1) + ["method"] + [c + end for c in columns for end in ("", SPREAD)]
+    order = (
+        ["capture"] * (items.capture.nunique() > 1) + ["method"] + [c + end for c in columns for end in ("", SPREAD)]
+    )
     label = f"here, as mean and standard deviation over seeds, with {splat_setting(own)}"
     return Table(title, rows[order], {"measured": label})
 
 
 def _beside_published(runs: Runs) -> dict[str, Table]:
-    figure_8, figure_10, table_1 = (published_table("SpotLessSplats", name) for name in ("Fig. 8", "Fig. 10", "Table 1"))
+    figure_8, figure_10, table_1 = (
+        published_table("SpotLessSplats", name) for name in ("Fig. 8", "Fig. 10", "Table 1")
+    )
     table_1 = table_1.replace({"method": {"SLS-mlp (UBP setting not stated)": "SLS-mlp"}})
     table_1 = table_1.assign(dataset="RobustNeRF's Crab (2), without saying whether SLS-mlp has UBP")
     figure_8 = figure_8[figure_8.scene == "mean"]
 
     def table(title: str, cells: pd.DataFrame, scenes: Sequence[str], metrics: Sequence[str]) -> Table:
-        own = {(scene, name): runs[scene, name] for scene, name in runs if scene in scenes and name in set(cells.method)}
+        own = {
+            (scene, name): runs[scene, name] for scene, name in runs if scene in scenes and name in set(cells.method)
+        }
         if not own:
             return beside(title, cells, None, (), "not run: splatting.studies leaves it out")
         return beside(title, cells, splat_items(own), metrics, splat_setting(own))

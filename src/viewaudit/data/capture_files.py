@@ -51,7 +51,9 @@ def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
     """`factor` divides the full-size photos' sides. The smallest stored copy that is large enough is used."""
     require_folder(folder, "capture")
     model = next((path for path in (folder / "sparse" / "0", folder / "sparse") if any(path.glob("cameras.*"))), None)
-    masks, transforms, split = (p if (p := folder / name).exists() else None for name in (TRUE_MASKS, TRANSFORMS, SPLIT))
+    masks, transforms, split = (
+        p if (p := folder / name).exists() else None for name in (TRUE_MASKS, TRANSFORMS, SPLIT)
+    )
     if not (model or transforms):
         raise UserError(
             f"{folder} has no COLMAP model in sparse/0 or sparse, and no {TRANSFORMS}. Pose the photos first, "

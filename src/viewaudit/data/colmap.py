@@ -54,7 +54,9 @@ def _split(files: CaptureFiles, names: list[PurePosixPath], photos: dict[str, Pa
         return regular_split(len(names))
     if files.transforms:
         return listed_split(names, files.split, [frame.name for frame in read_transforms(files.transforms)])
-    return listed_split(names, files.split, [PurePosixPath(*p.relative_to(files.images).parts) for p in photos.values()])
+    return listed_split(
+        names, files.split, [PurePosixPath(*p.relative_to(files.images).parts) for p in photos.values()]
+    )
 
 
 def read_capture(files: CaptureFiles) -> Capture:

@@ -82,7 +82,7 @@ PROFILES = {
         objects=Objects(builtin=200, targets=4),
         finetuning=Finetuning(objects=10_000, steps=4000, batch_size=64),
         reconstruction=Reconstruction(objects=40, steps=200),
-        splatting=Splatting(views=96, width=128, steps=1500, seeds=3, feature_side=504, studies=None),
+        splatting=Splatting(views=96, width=128, steps=1200, seeds=3, feature_side=448, studies=None),
     ),
     "paper": Profile(
         name="paper",

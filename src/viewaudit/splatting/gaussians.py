@@ -24,7 +24,6 @@ class Gaussians:
     """
 
     def __init__(self, tensors: dict[str, Tensor], scene_scale: float) -> None:
-        self.background: Tensor | None = None  # [3], or black
         self.params = {name: torch.nn.Parameter(tensor) for name, tensor in tensors.items()}
         self.optimizers = {name: Adam([p], eps=1e-15) for name, p in self.params.items()}
         self.stats: dict[str, Tensor] = {}
@@ -66,14 +65,16 @@ class Gaussians:
             higher = higher[:, : (degree + 1) ** 2 - 1]
         return torch.cat([self.params["sh0"], higher], dim=1)
 
-    def render(self, view: View, coefficients: Tensor | None = None) -> tuple[Tensor, dict[str, Any]]:
-        """The image [H, W, 3], not clamped, and the renderer's `info`."""
+    def render(
+        self, view: View, coefficients: Tensor | None = None, background: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """The image [H, W, 3] over a colour [3] or black, not clamped, and the renderer's `info`."""
         coefficients = self.coefficients() if coefficients is None else coefficients
         viewmats, Ks = (torch.tensor(m[None], dtype=torch.float32, device=self.device) for m in (view.viewmat, view.K))
         p, (height, width, _) = self.params, view.image.shape
         shapes = p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid()
         degree = round(coefficients.shape[1] ** 0.5) - 1
-        backgrounds = None if self.background is None else self.background[None]
+        backgrounds = None if background is None else background[None]
         camera = viewmats, Ks, width, height, 0.01 * self.scene_scale
         images, _, info = rasterization(*shapes, coefficients, *camera, sh_degree=degree, backgrounds=backgrounds)
         return images.squeeze(0), info

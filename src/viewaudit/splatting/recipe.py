@@ -27,7 +27,7 @@ class SplatRecipe:
     rate_factors: tuple[tuple[str, float], ...] = ()  # by parameter
     huber_knee: float = 0.0  # errors below this are squared, and larger ones count as in L1
     mean_over_inliers: bool = False  # the standard mean is over all pixels, so a mask also holds back growth
-    photo_background: bool = False  # draw over a random pixel's colour, not black, so that holes cannot serve as shade
+    random_background: bool = False  # a new colour behind every step's render, so that holes cannot serve as shade
 
     def __post_init__(self) -> None:
         require_positive(steps=self.steps)
@@ -51,7 +51,10 @@ class SplatRecipe:
         done, factors = step / self.steps, dict(self.rate_factors)
         positions, others = scene_scale * self.final_position_rate**done, self.final_other_rates ** max(0, 2 * done - 1)
         return {
-            name: rate * self.rate_boost(_RATE_POWERS[name]) * factors.get(name, 1) * (positions if name == "means" else others)
+            name: rate
+            * self.rate_boost(_RATE_POWERS[name])
+            * factors.get(name, 1)
+            * (positions if name == "means" else others)
             for name, rate in _RATES.items()
         }
 

@@ -18,6 +18,7 @@ from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.recipe import SplatRecipe
 
+BLACK = 2  # of 255
 MIN_KEPT = 0.3  # of a photo's pixels: the few left in a crowded one must not count for a whole photo
 
 
@@ -77,11 +78,9 @@ def view_order(views: int, steps: int, seed: int) -> list[int]:
     return np.concatenate([rng.permutation(views) for _ in range(-(-steps // views))]).tolist()
 
 
-def _photo_colours(capture: Capture, seed: int, count: int = 1024) -> Tensor:
-    """[count, 3]: random pixels of the training photos."""
-    rng = np.random.default_rng(seed)
-    images = (capture.train[index].image for index in rng.integers(len(capture.train), size=count))
-    return torch.from_numpy(np.stack([image[tuple(rng.integers(image.shape[:2]))] for image in images])) / 255
+def _has_black_backdrop(photos: list[Tensor]) -> bool:
+    """Cut-out or rendered objects do. Their empty space is meant to stay empty."""
+    return float(np.mean([(photo.amax(dim=-1) <= BLACK).float().mean().item() for photo in photos])) > 0.02
 
 
 def train(
@@ -103,7 +102,7 @@ def train(
         errors, counts, done, seconds = saved["progress"]
     photos = [torch.from_numpy(view.image).to(device) for view in capture.train]
     order = view_order(len(photos), recipe.steps, seed)
-    palette = _photo_colours(capture, seed).to(device)
+    random_background = recipe.random_background and not _has_black_backdrop(photos)
     # Compile or load the kernels before the clock starts.
     for degree in range(recipe.sh_degree + 1):
         rendered, _ = gaussians.render(capture.train[0], gaussians.coefficients(degree))
@@ -118,10 +117,9 @@ def train(
 
     for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
         started, view, generator = time.perf_counter(), order[number], step_generator(seed, number, device)
-        if recipe.photo_background:
-            gaussians.background = palette[generator.initial_seed() % len(palette)]
+        background = torch.rand(3, generator=generator, device=device) if random_background else None
         coefficients = recoloured(gaussians, plugins, view, recipe.degree(number))
-        rendered, info = gaussians.render(capture.train[view], coefficients)
+        rendered, info = gaussians.render(capture.train[view], coefficients, background)
         error = rendered.detach().sub(photos[view], alpha=1 / 255)
         step = Step(number, view, gaussians, rendered, error, info, generator)
         for plugin in plugins:
@@ -141,7 +139,6 @@ def train(
         counts.append(len(gaussians))
         done, seconds = number + 1, seconds + time.perf_counter() - started
         resume.save_if_due(snapshot)
-    gaussians.background = palette.median(dim=0).values if recipe.photo_background else None
     return Trained(gaussians, errors.cpu(), torch.tensor(counts), seconds)
 
 

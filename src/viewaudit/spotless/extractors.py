@@ -45,7 +45,7 @@ def dinov2_features(images: Iterable[np.ndarray], files: Files, side: int) -> It
         yield tokens.T.reshape(-1, rows, columns).half().contiguous().cpu().numpy()
 
 
-class _Reached(Exception):  # noqa: N818
+class _Reached(Exception):
     """Carries a block's output out of the UNet, so that the later blocks never run."""
 
 

@@ -46,7 +46,7 @@ RECIPES = {
             rate_factors=(("scales", 2.0), ("quats", 3.0), ("shN", 4.0)),
             huber_knee=0.02,
             mean_over_inliers=True,
-            photo_background=True,
+            random_background=True,
         ),
         mask=MaskRecipe(
             inlier_share=0.3,
