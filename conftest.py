@@ -21,6 +21,18 @@ def real_data():
     return Path(os.environ["VIEWAUDIT_TEST_DATA"])
 
 
+@pytest.fixture(scope="session")
+def tiny_scene(tmp_path_factory):
+    """A capture's folder, with true masks and clean twins."""
+    from viewaudit.data.colmap import write_capture
+    from viewaudit.data.tabletop import Tabletop, tabletop_capture
+
+    table = tabletop_capture(Tabletop(views=9, test_views=2, width=48, points=300))
+    folder = tmp_path_factory.mktemp("scene")
+    write_capture(folder, table.train + table.test + table.clean, table.points, table.point_colours)
+    return folder
+
+
 @pytest.fixture
 def no_networks(monkeypatch, tmp_path):
     """A machine that is offline, with nothing cached."""

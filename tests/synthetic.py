@@ -9,7 +9,8 @@ from viewaudit.data.captures import DISTRACTOR, Capture, View
 from viewaudit.data.images import to_uint8
 from viewaudit.geometry.cameras import CameraBand, orbit_viewmats, pinhole
 from viewaudit.splatting.gaussians import Gaussians
-from viewaudit.spotless.features import FeatureFiles
+from viewaudit.splatting.training import Step
+from viewaudit.spotless.features import FeatureFiles, write_features
 
 SIDE, CELL = 48, 4
 
@@ -36,11 +37,23 @@ def blob_capture(views=24):
 
 
 def revealing_features(capture, folder):
-    files, rng = FeatureFiles(folder), np.random.default_rng(0)
-    for index, view in enumerate(capture.train):
-        signal = np.where(view.truth[::CELL, ::CELL, None] == DISTRACTOR, 1.0, -1.0)
-        np.save(files.path(index), (signal + rng.normal(0, 0.3, (*signal.shape[:2], 32))).astype(np.float16))
-    return files
+    rng, names = np.random.default_rng(0), [view.name for view in capture.train]
+    signals = (np.where(view.truth[::CELL, ::CELL] == DISTRACTOR, 1.0, -1.0) for view in capture.train)
+    write_features(folder, names, (own + rng.normal(0, 0.3, (32, *own.shape)) for own in signals), standardise=False)
+    return FeatureFiles.in_folder(folder, names)
+
+
+def small_step(capture, device="cpu", width=8, height=6):
+    """One step on a reduced view, with a random error and mask."""
+    view = capture.train[0]
+    blank = np.zeros((height, width, 3), np.uint8)
+    view = replace(view, image=blank, K=np.diag([width / SIDE, height / SIDE, 1]) @ view.K)
+    gaussians = Gaussians.from_capture(capture, 0, 0, torch.device(device))
+    rendered, info = gaussians.render(view)
+    generator = torch.Generator().manual_seed(0)
+    error = torch.randn(height, width, 3, generator=generator).to(device)
+    weights = (torch.rand(height, width, generator=generator) < 0.7).float().to(device)
+    return Step(0, 0, gaussians, rendered, error, info, torch.Generator(device).manual_seed(1), weights)
 
 
 @torch.no_grad()

@@ -5,6 +5,7 @@ import torch
 from viewaudit.data.marked import AXIS_COLOURS, marked_mesh
 from viewaudit.data.views import render_orbits
 from viewaudit.geometry import cameras
+from viewaudit.geometry.camera_paths import fly_through
 from viewaudit.geometry.rays import pixel_rays
 from viewaudit.splatting import rasterization
 from viewaudit.zero123.model import pose_vectors
@@ -74,3 +75,14 @@ def test_the_splat_renderer_sees_a_point_where_zero123s_camera_formula_puts_it()
     matrices = (torch.tensor(m[None]).float() for m in (cameras.orbit_viewmats(orbit), cameras.pinhole(256, 256)))
     info = rasterization(*map(torch.tensor, gaussian), *matrices, 256, 256)[2]
     assert info["means2d"].flatten().tolist() == pytest.approx([128 + 280 * x / -z, 128 - 280 * y / -z], abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fly_through_of_shuffled_cameras_is_smooth_rigid_and_keeps_to_their_circle(seed):
+    azimuths = np.random.default_rng(seed).permutation(40) * 9
+    path = fly_through(cameras.orbit_viewmats(cameras.orbit_from_degrees(30, azimuths, 2)), 96)
+    centres = cameras.viewmat_centres(path)
+    np.testing.assert_allclose(path[:, :3, :3] @ path[:, :3, :3].mT, np.tile(np.eye(3), (96, 1, 1)), atol=1e-9)
+    np.testing.assert_allclose(path[:, :3, 3], np.tile([0, 0, 2], (96, 1)), atol=0.05)  # it still faces the origin
+    assert np.linalg.norm(np.diff(centres, axis=0), axis=1).max() < 0.15
+    assert np.ptp(centres[:, :2], axis=0).min() > 2.5

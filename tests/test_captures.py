@@ -6,9 +6,10 @@ import pycolmap
 import pytest
 from PIL import Image
 
+from viewaudit.data.capture_files import find_capture
 from viewaudit.data.captures import DISTRACTOR, SHADOW, STATIC, View
 from viewaudit.data.clutter import paste_clutter
-from viewaudit.data.colmap import find_capture, read_capture, write_capture
+from viewaudit.data.colmap import read_capture, write_capture
 from viewaudit.data.tabletop import Tabletop, tabletop_capture
 from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import pinhole, project

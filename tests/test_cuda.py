@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
-from synthetic import blob_capture, held_out_psnr, revealing_features
+from synthetic import blob_capture, held_out_psnr, revealing_features, small_step
 
 from viewaudit.data.views import training_views
 from viewaudit.geometry.cameras import CameraBand
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting import training as splatting
+from viewaudit.spotless.pruning import UTILISATIONS
 from viewaudit.spotless.recipes import build_plugins, named_recipe
 from viewaudit.zero123.meshing import ExportRule, export_mesh
 from viewaudit.zero123.model import ModelConfig, ViewModel
@@ -21,7 +22,12 @@ DEVICES = torch.device("cpu"), torch.device("cuda")
 
 @pytest.mark.parametrize(
     ("name", "method", "ubp"),
-    [("released", "3dgs", False), ("released", "sls-agg", True), ("paper", "sls-mlp", True)],
+    [
+        ("released", "3dgs", False),
+        ("released", "sls-agg", True),
+        ("paper", "sls-mlp", True),
+        ("default", "sls-mlp", True),
+    ],
 )
 def test_splatting_reaches_the_same_quality(name, method, ubp, tmp_path):
     capture, recipe, scores = blob_capture(), named_recipe(name, method, 240, ubp), []
@@ -32,6 +38,14 @@ def test_splatting_reaches_the_same_quality(name, method, ubp, tmp_path):
         scores.append(held_out_psnr(gaussians, capture))
     print(name, method, scores)
     assert scores[1] == pytest.approx(scores[0], abs=2)
+
+
+@pytest.mark.parametrize("quantity", UTILISATIONS)
+def test_gsplats_probe_averages_to_the_cpus_exact_utilisation(quantity):
+    exact, probed = (small_step(blob_capture(), device) for device in DEVICES)
+    expected = UTILISATIONS[quantity](exact, exact=True)
+    found = torch.stack([UTILISATIONS[quantity](probed, exact=False) for _ in range(1500)]).mean(dim=0).cpu()
+    assert (found - expected).norm() < 0.06 * expected.norm()
 
 
 def test_a_trained_view_model_samples_and_reconstructs_alike(tmp_path):

@@ -5,17 +5,16 @@ import pytest
 import torch
 from interruptions import DiesAfter
 from scipy import ndimage
-from synthetic import blob_capture, held_out_psnr, revealing_features
+from synthetic import blob_capture, held_out_psnr, revealing_features, small_step
 from torch.nn import functional
 
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting import densification
+from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.recipe import SplatRecipe
-from viewaudit.splatting.training import Plugin, Step, l1_gradient, train
-from viewaudit.spotless import pruning
+from viewaudit.splatting.training import Plugin, loss_gradient, train
 from viewaudit.spotless.appearance import Appearance
-from viewaudit.spotless.classifier import PixelClassifier, hinge_loss
 from viewaudit.spotless.clusters import cluster_features, cluster_vote
 from viewaudit.spotless.masks import warm_up
 from viewaudit.spotless.recipes import METHODS, build_plugins, named_recipe
@@ -85,63 +84,72 @@ def test_clusters_are_connected_and_vote_by_strict_majority():
     stripes = torch.tensor([0.0, 0, 0, 9, 9, 9, 0, 0, 0]).expand(6, 9)[..., None]
     labels = cluster_features(stripes, 3)
     assert len({*labels[0, [0, 3, 6]].tolist()}) == 3  # the outer stripes are alike, but do not touch
-    inliers = torch.zeros(12, 18, dtype=torch.bool)
+    inliers = torch.zeros(12, 18)
     inliers[:7, :6] = inliers[:6, 6:12] = True
     assert cluster_vote(labels, inliers).float().mean(dim=0).tolist() == [1] * 6 + [0] * 12
-
-
-def test_the_classifier_equals_the_released_one_that_upsamples_first():
-    torch.manual_seed(0)
-    classifier, features, (height, width) = PixelClassifier(1280), torch.randn(5, 6, 1280), (17, 23)
-    upsampled = functional.interpolate(features.permute(2, 0, 1)[None], (height, width), mode="bilinear")[0]
-    y, x = (np.pi * axis[..., None] / axis.max() * 2.0 ** np.arange(20) for axis in np.indices((height, width)))
-    code = torch.tensor(np.concatenate([np.sin(y), np.cos(y), np.sin(x), np.cos(x)], axis=-1)).float()
-    expected = classifier.second(classifier.first(torch.cat([upsampled.permute(1, 2, 0), code], dim=-1)).relu())
-    results = classifier(features, height, width), expected[..., 0]
-    gradients = [torch.autograd.grad(logits.sin().mean(), list(classifier.parameters())) for logits in results]
-    torch.testing.assert_close(*results, atol=1e-5, rtol=0)
-    torch.testing.assert_close(*gradients, atol=1e-6, rtol=0)
-    assert sum(parameter.numel() for parameter in classifier.parameters()) == 21_793
-
-
-def test_the_hinge_pushes_only_the_sure_pixels():
-    logits = torch.zeros(3, requires_grad=True)
-    hinge_loss(logits, torch.tensor([True, False, False]), torch.tensor([True, True, False])).backward()
-    assert logits.grad.sign().tolist() == [-1, 0, 1]
-
-
-def small_step(capture):
-    view = capture.train[0]
-    view = replace(view, image=view.image[:6, :8], K=np.diag([1 / 6, 1 / 8, 1]) @ view.K)
-    gaussians = Gaussians.from_capture(capture, 0, 0, CPU)
-    rendered, info = gaussians.render(view)
-    generator = torch.Generator().manual_seed(0)
-    error, weights = torch.randn(6, 8, 3, generator=generator), (torch.rand(6, 8, generator=generator) < 0.7).float()
-    return Step(0, 0, gaussians, rendered, error, info, generator, weights)
 
 
 def test_the_l1_gradient_is_autograds(capture):
     step = small_step(capture)
     error = step.error.clone().requires_grad_()
     (step.weights[..., None] * error.abs()).mean().backward()
-    torch.testing.assert_close(l1_gradient(step), error.grad)
+    torch.testing.assert_close(loss_gradient(step), error.grad)
 
 
-@pytest.mark.parametrize("quantity", ["image", "loss"])
-def test_utilisation_matches_brute_force_exactly_and_by_probe(quantity, capture):
-    step = small_step(capture)
-    rows = [torch.autograd.grad(v, step.info["means2d"], retain_graph=True)[0][0] for v in step.rendered.flatten()]
-    jacobian = torch.stack(rows).view(48, 3, -1, 2) * step.weights.view(48, 1, 1, 1)
-    relative_size = 48 / (504 * 378)
-    if quantity == "image":
-        expected = jacobian.square().sum(dim=(0, 1, 3)) / 48 * relative_size
-    else:
-        per_pixel = (jacobian * step.error.sign().view(48, 3, 1, 1)).sum(dim=1) / (3 * 48)
-        expected = per_pixel.square().sum(dim=(0, 2)) * relative_size**2
-    utilisation = pruning.UTILISATIONS[quantity]
-    probes = torch.stack([utilisation(step, exact=False) for _ in range(1500)]).mean(dim=0)
-    assert (utilisation(step, exact=True) - expected).norm() < 1e-3 * expected.norm()
-    assert (probes - expected).norm() < 0.06 * expected.norm()
+def test_the_default_loss_is_torchs_smooth_l1_over_the_kept_pixels(capture):
+    step, recipe = small_step(capture), SplatRecipe(huber_knee=0.5, mean_over_inliers=True)
+    error = step.error.clone().requires_grad_()
+    losses = functional.smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=0.5)
+    losses[step.weights.bool()].mean().backward()
+    torch.testing.assert_close(loss_gradient(step, recipe), error.grad)
+
+
+def test_adam_is_torchs():
+    ours, theirs = (torch.nn.Parameter(torch.arange(6.0).view(2, 3)) for _ in range(2))
+    own, library = Adam([ours], 0.1, 1e-15), torch.optim.Adam([theirs], 0.1, eps=1e-15)
+    for gradient in torch.randn(20, 3, 2, generator=torch.Generator().manual_seed(0)):
+        ours.grad, theirs.grad = gradient.T, gradient.T.contiguous()
+        own.update()
+        library.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_without_the_histogram_each_photo_is_judged_by_its_own_quantile():
+    recipe = named_recipe("paper", "robust-filter", 100)
+    pooled, alone = (
+        build_plugins(replace(recipe, mask=replace(recipe.mask, histogram_discount=discount)), 1, None, 0)[0]
+        for discount in (0.95, None)
+    )
+    calm, crowded = torch.linspace(0, 0.1, 400).view(20, 20), torch.linspace(0, 1, 400).view(20, 20)
+    for mask in (pooled, alone):
+        mask.histogram.update(calm)
+    assert pooled.thresholds(crowded)[0].item() == pytest.approx(0.07, abs=0.005)
+    assert alone.thresholds(crowded)[0].item() == pytest.approx(0.7, abs=0.005)
+
+
+def test_only_the_free_appearance_can_paint_in_a_distractor(capture, features):
+    recipe = named_recipe("paper", "3dgs", 300)
+    fixed = replace(recipe.splat, grow_gradient=np.inf)  # or floaters would do the painting
+    errors = {
+        kind: trained(capture, features, replace(recipe, splat=fixed, appearance=kind)).errors[-24:].mean()
+        for kind in ("glo", "free")
+    }
+    assert errors["free"] < 0.8 * errors["glo"], errors
+
+
+def test_a_black_backdrop_is_not_filled_in_for_the_random_background(capture):
+    inner = np.abs(capture.points).max(axis=1) < 0.5
+    alone = replace(capture, points=capture.points[inner], point_colours=capture.point_colours[inner])
+    truth = Gaussians.from_capture(alone, 0, 0, CPU)
+    truth.params["opacities"].data.fill_(2)
+    alone = replace(alone, train=[replace(view, image=truth.picture(view)) for view in capture.train])
+    recipe = named_recipe("default", "3dgs", 30).splat
+    for own, same in (
+        (alone, True),
+        (replace(capture, train=[replace(v, image=v.image | 64) for v in capture.train]), False),
+    ):
+        errors = [train(own, replace(recipe, random_background=on), device=CPU).errors for on in (True, False)]
+        assert torch.equal(*errors) == same
 
 
 def test_a_shorter_run_scales_its_schedule():
@@ -179,10 +187,10 @@ def test_the_baselines_opacity_reset_and_the_masked_methods_sh_reset_really_fire
 def test_appearance_is_a_gain_and_an_offset_on_the_colour(capture):
     torch.manual_seed(0)
     appearance, coefficients = Appearance(3), torch.randn(5, 4, 3)
-    assert torch.equal(appearance.recolour(coefficients, 1), coefficients)
+    assert torch.equal(appearance.recolour(coefficients, None, 1), coefficients)
     torch.nn.init.normal_(appearance.network[-1].weight)
-    each = torch.stack([appearance.recolour(coefficients, view) for view in range(3)])
-    torch.testing.assert_close(appearance.recolour(coefficients, None), each.mean(dim=0))
+    each = torch.stack([appearance.recolour(coefficients, None, view) for view in range(3)])
+    torch.testing.assert_close(appearance.recolour(coefficients, None, None), each.mean(dim=0))
     gains = each[1, :, 1:] / coefficients[:, 1:]
     torch.testing.assert_close(gains, gains[:1, :1].expand_as(gains))
 
@@ -201,15 +209,8 @@ def test_the_default_rule_masks_almost_nothing_on_a_clean_capture_where_a_quanti
     for name in ("default", "paper"):
         mask = build_plugins(named_recipe(name, "robust-filter", 100), 1, None, 0)[0]
         mask.histogram.update(residuals)
-        masked[name] = (residuals >= mask.thresholds()[0]).float().mean()
+        masked[name] = (residuals >= mask.thresholds(residuals)[0]).float().mean()
     assert masked["default"] < 0.03 < 0.25 < masked["paper"]
-
-
-def test_pruning_harder_leaves_fewer_gaussians(capture, features):
-    recipe = named_recipe("paper", "robust-filter", 120, ubp=True)
-    recipe = replace(recipe, splat=replace(recipe.splat, grow_gradient=np.inf))  # or growth would fill the gaps
-    counts = [len(trained(capture, features, replace(recipe, ubp_threshold=t)).gaussians) for t in (0, 3e-7, 1e-6)]
-    assert counts[0] > counts[1] > counts[2] > 0
 
 
 @pytest.mark.parametrize(("name", "method"), [("paper", "sls-mlp"), ("released", "sls-agg"), ("default", "sls-mlp")])

@@ -32,8 +32,7 @@ def read_manifest(path: Path, store: RunStore) -> Manifest:
     for role, names in stored["runs"].items():
         kind, *rest = role.split("/")
         if kind == SPLATS:
-            variant, scene, *_ = *rest, MAIN
-            splats[scene, variant] = [store.read(name) for name in names]
+            splats[rest[1] if len(rest) > 1 else MAIN, rest[0]] = [store.read(name) for name in names]
         else:
             (others[role],) = map(store.read, names)
     return Manifest(stored["profile"], splats, stored.get("studies", []), others)

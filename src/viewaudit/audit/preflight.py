@@ -1,7 +1,6 @@
 """Checks on a profile that need the methods, made before a long run starts rather than hours into it."""
 
 from viewaudit.audit import spotless_study, zero123_study
-from viewaudit.audit.splat_runs import FEATURE_KINDS
 from viewaudit.audit.workbook import Workbook
 from viewaudit.errors import UserError, choose
 from viewaudit.spotless.recipes import RECIPES
@@ -13,7 +12,7 @@ def check_workbook(book: Workbook) -> None:
     profile = book.profile
     model_config(profile.model).require_posed()
     choose("recipe", profile.splatting.recipe, RECIPES)
-    choose("kind of features", profile.splatting.features, FEATURE_KINDS)
+    spotless_study.feature_choice(book)
     spotless_study.planned_studies(book)
     objects = zero123_study.scored_objects(book)
     if len(objects.indices) * profile.objects.targets < 4:

@@ -14,7 +14,7 @@ from viewaudit.runs.store import Run
 def _row(run: Run) -> dict[str, Any]:
     values, views = run.values, run_items(run).set_index("view").astype(float)
     rare = views.index.str.endswith(RARE)
-    leakage = {"leakage" if kind == "all" else f"leakage_{kind}": value for kind, value in values["leakage"].items()}
+    leakage = {f"leakage_{kind}".removesuffix("_all"): value for kind, value in values.get("leakage", {}).items()}
     return {
         "capture": run.config["source"]["files"]["name"],
         **{str(metric): value for metric, value in views.mean().items()},
@@ -23,7 +23,7 @@ def _row(run: Run) -> dict[str, Any]:
         "seconds": values["training_seconds"],
         **{f"mask_{name}": value for name, value in values["mask"].items()},
         **leakage,
-        "absorbed": values["absorbed"].get("all", leakage.get("leakage", float("nan"))),
+        "absorbed": values.get("absorbed", {}).get("all", leakage.get("leakage", float("nan"))),
     }
 
 
@@ -56,9 +56,12 @@ def splat_setting(runs: Mapping[Any, Sequence[Run]]) -> str:
 
     recipes, seeds = [run.config["recipe"] for run in every], len({run.config["seed"] for run in every})
     names = list(dict.fromkeys(recipe["name"] for recipe in recipes))
-    features = listed(run.config["features"]["label"] for run in every if run.config["features"])
+    # Records of version 0.1.0 name no features, since it had only these.
+    features = listed(run.config["features"].get("label", "DINOv2-small") for run in every if run.config["features"])
     cluttered = [run for run in every if not run.config["on_clean_views"]]
-    hardware = listed(run.record["hardware"]["gpu"] or f"{run.record['hardware']['threads']} CPU" for run in every)
+    hardware = listed(
+        run.record["hardware"]["gpu"] or f"{run.record['hardware']['threads']}-thread CPU" for run in every
+    )
     return (
         f"the {' and '.join(names)} recipe{'s' * (len(names) > 1)} at {recipes[0]['splat']['steps']} steps"
         + (f", features from {features}" if features else "")

@@ -1,8 +1,7 @@
 """One splatting run, with the points and features that it needs, for notebooks and the command line alike."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from viewaudit.audit.experiments import features, points, splats
 from viewaudit.data.capture_files import AUTHORS_FEATURES
@@ -18,13 +17,16 @@ TRIANGULATION_SIDE = 800
 FEATURE_KINDS = {"auto": None, "files": None, **EXTRACTORS}
 
 
-class FeatureChoice(NamedTuple):
+@dataclass(frozen=True)
+class FeatureChoice:
     kind: str = "auto"  # the capture's own files if it has them, and otherwise DINOv2
     side: int = 504  # DINOv2's
 
+    def __post_init__(self) -> None:
+        choose("kind of features", self.kind, FEATURE_KINDS)
+
 
 def find_features(store: RunStore, source: CaptureSource, choice: FeatureChoice) -> splats.Features:
-    choose("kind of features", choice.kind, FEATURE_KINDS)
     own, kind = source.files.folder / AUTHORS_FEATURES, choice.kind
     if kind == "auto":
         kind = "files" if own.is_dir() and not source.clutter else "dinov2"
@@ -52,7 +54,7 @@ def run_splatting(
     source: CaptureSource,
     recipe: Recipe,
     seed: int = 0,
-    choice: FeatureChoice = FeatureChoice(),  # noqa: B008  (immutable)
+    choice: FeatureChoice = FeatureChoice(),
     on_clean_views: bool = False,
     previews: bool = False,
 ) -> Run:

@@ -38,7 +38,7 @@ def scenes(main: Tabletop) -> dict[str, Tabletop]:
         "high": replace(main, occlusion=min(1.6 * main.occlusion, 0.7)),
         "crowded": replace(main, occlusion=CROWDED),
         "drift": replace(main, drift=True),
-        "camouflage": replace(main, things="wooden"),
+        "camouflage": replace(main, things="wooden", camouflaged=True),
         "twins": replace(main, twins=True, occlusion=0.8 * main.occlusion),
         "balloons": replace(main, things="balloons"),
         "ghosts": replace(main, ghosts=True),

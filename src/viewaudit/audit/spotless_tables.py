@@ -22,7 +22,7 @@ LAYOUTS = {
     "clean": ("Against training on clean photos (Table 1)", _USUAL),
     "ablations": ("Taking each adaptation away (Fig. 10)", _USUAL),
     "occlusion": ("Masking methods at three levels of occlusion (Fig. 8)", (*_USUAL, "mask_iou")),
-    "camouflage": ("Distractors of the table's colour", (*_USUAL, "mask_iou")),
+    "camouflage": ("Distractors of the background's colour", (*_USUAL, "mask_iou")),
     "drift": ("Exposure and white balance that drift", (*_USUAL, "absorbed")),
     "design": ("Classifier, Lipschitz term and clusters (Fig. 9)", (*_USUAL, "mask_shadow")),
     "unablated": ("Parts that the paper never takes away", (*_USUAL, "absorbed")),
@@ -45,9 +45,9 @@ LAYOUTS = {
 
 def study_table(study: str, runs: Runs) -> Table:
     """One row for each capture and variant, with its mean and standard deviation over seeds."""
-    (title, columns), own = LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs}
+    (title, wanted), own = LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs}
     items = splat_items(own)
-    columns = [column for column in columns if column in items and items[column].notna().any()]
+    columns = [column for column in wanted if column in items and items[column].notna().any()]
     groups = items.groupby(["capture", "method"], sort=False)[columns]
     rows = groups.mean().join(groups.std().add_suffix(SPREAD)).reset_index()
     order = (

@@ -34,6 +34,7 @@ class Tabletop:
     things: str = "household"
     drift: bool = False  # exposure and white balance change from photo to photo
     twins: bool = False  # two oranges stay on the table, and others are put down beside one of them
+    camouflaged: bool = False  # each distractor is tinted to the mean colour of what it hides
     ghosts: bool = False  # every other set of distractors is transparent
     one_sided: bool = False  # all but a few training photos are from one side of the table
 
@@ -72,6 +73,17 @@ def _marks(faces: np.ndarray, first_face: int, parts: list[Part]) -> np.ndarray:
     return np.sort(by_face[faces], axis=-1)[..., 2].astype(np.uint8)
 
 
+def _camouflaged(
+    image: np.ndarray, plain: np.ndarray, faces: np.ndarray, first_face: int, parts: list[Part]
+) -> np.ndarray:
+    """Each part keeps its own shading and grain."""
+    for end in first_face + np.cumsum([len(part.mesh.faces) for part in parts], dtype=int):
+        cover, first_face = ((first_face <= faces) & (faces < end)).mean(axis=-1, keepdims=True), end
+        if cover.any():
+            image = image * (1 + cover * ((cover * plain).sum(axis=(0, 1)) / (cover * image).sum(axis=(0, 1)) - 1))
+    return image
+
+
 def _visitors(config: Tabletop, rng: Generator, table: Mesh, twins: list[Part], orbits: np.ndarray) -> list[Part]:
     parts = distractors.put_down(rng, MAKERS[config.things], table, orbits, config.occlusion)
     return parts + distractors.orange_beside(rng, twins[0].mesh) if twins else parts
@@ -98,6 +110,8 @@ def tabletop_capture(config: Tabletop) -> Capture:
         plain, _, positions = still.trace(viewmat, *lens)
         image, faces, _ = scene.trace(viewmat, *lens)
         truth = _marks(faces, first_marked, twins + visitors)
+        if config.camouflaged:
+            image = _camouflaged(image, plain, faces, len(backdrop.faces) + len(table.faces), visitors)
         if config.ghosts and index // config.stay % 2:
             image, truth[is_distractor(truth)] = plain + GHOST_OPACITY * (image - plain), TRANSPARENT
         truth[(truth == STATIC) & (image.sum(axis=-1) < (1 - SHADOW_DEPTH) * plain.sum(axis=-1))] = SHADOW

@@ -38,8 +38,8 @@ def triangulate(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
             for key in sorted(model.images):
                 known.write_camera(model.cameras[key], use_camera_id=True)
                 known.write_rig(model.rigs[key], use_rig_id=True)
-                known.write_image(model.images[key], use_image_id=True)
                 known.write_frame(model.frames[key], use_frame_id=True)
+                known.write_image(model.images[key], use_image_id=True)
         pairs.write_text("".join(f"{a:05}.png {b:05}.png\n" for a, b in sorted(_neighbour_pairs(views))))
         pycolmap.extract_features(database, images, extraction_options={"sift": {"max_num_features": KEYPOINTS}})
         pycolmap.match_image_pairs(database, pairing_options={"match_list_path": pairs})

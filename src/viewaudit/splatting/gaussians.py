@@ -75,8 +75,10 @@ class Gaussians:
         shapes = p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid()
         degree = round(coefficients.shape[1] ** 0.5) - 1
         backgrounds = None if background is None else background[None]
-        camera = viewmats, Ks, width, height, 0.01 * self.scene_scale
-        images, _, info = rasterization(*shapes, coefficients, *camera, sh_degree=degree, backgrounds=backgrounds)
+        options: dict[str, Any] = {"near_plane": 0.01 * self.scene_scale, "sh_degree": degree}
+        images, _, info = rasterization(
+            *shapes, coefficients, viewmats, Ks, width, height, backgrounds=backgrounds, **options
+        )
         return images.squeeze(0), info
 
     @torch.no_grad()

@@ -1,6 +1,7 @@
 """SLS-mlp's classifiers: from a pixel's features and position to the probability that it is an inlier."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,7 +63,7 @@ class PatchClassifier(nn.Module):
         return upsampling_matrix(rows, height, device) @ logits @ upsampling_matrix(columns, width, device).T
 
 
-CLASSIFIERS = {"mlp": PixelClassifier, "cnn": PatchClassifier}
+CLASSIFIERS: dict[str, Any] = {"mlp": PixelClassifier, "cnn": PatchClassifier}
 
 
 def hinge_gradient(probability: Tensor, sure_inliers: Tensor, possible_inliers: Tensor) -> Tensor:

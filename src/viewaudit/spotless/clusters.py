@@ -25,7 +25,7 @@ def cluster_features(features: Tensor, clusters: int) -> Tensor:
 
 
 def cluster_vote(labels: Tensor, inliers: Tensor) -> Tensor:
-    """Labels [h, w] and inliers [H, W] -> zeros and ones [H, W]: a cluster is an inlier if more than half its pixels are."""
+    """Labels [h, w] and inliers [H, W] -> [H, W]: a cluster is an inlier if more than half its pixels are."""
     rows, columns = (
         ((torch.arange(fine, device=labels.device) + 0.5) * coarse / fine).long()
         for coarse, fine in zip(labels.shape, inliers.shape, strict=True)

@@ -17,6 +17,7 @@ class FeatureFiles:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
+        self._checked: set[int] = set()
         self._kept: dict[tuple[int, torch.device | None], Tensor] = {}
 
     @classmethod
@@ -45,9 +46,10 @@ class FeatureFiles:
         if (view, device) in self._kept:
             return self._kept[view, device]
         features = torch.from_numpy(np.load(self.paths[view])).to(device).float().permute(1, 2, 0)
+        if view not in self._checked and not features.isfinite().all():
+            raise UserError(f"{self.paths[view]} holds values that are not finite.")
+        self._checked.add(view)
         if (len(self._kept) + 1) * features.nbytes <= KEPT_BYTES:
-            if not features.isfinite().all():
-                raise UserError(f"{self.paths[view]} holds values that are not finite.")
             self._kept[view, device] = features = features.contiguous()
         return features
 

@@ -38,7 +38,7 @@ class _BoundedRows(nn.Module):
 
 
 def learned_bounds(layers: Layers) -> Callable[[], Tensor]:
-    """The Lipschitz MLP of Liu et al. 2022: each layer's rows are shrunk to a learned bound, and those are multiplied."""
+    """The Lipschitz MLP of Liu et al. 2022: the product of learned bounds, to which the layers' rows are shrunk."""
     bounds = [_BoundedRows(layer.weight) for layer in layers]
     for layer, bounded in zip(layers, bounds, strict=True):
         parametrize.register_parametrization(layer, "weight", bounded)

@@ -24,6 +24,7 @@ class MaskRecipe:
     label_shares: tuple[float, float] = (0.5, 0.9)  # SLS-mlp: sure inliers below the first, outliers above the second
     # Ours: the three thresholds are those quantiles times these. Multiples of a low quantile mask no fixed share.
     threshold_factors: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    threshold_caps: tuple[float, float, float] = (1.0, 1.0, 1.0)  # ours: in a crowd, even a low quantile is large
     warm_up_rate: float | None = 3e-4  # β₁, for the full run. None: trust the mask from the first step
     sampled: bool = True  # False: use the probability as a weight
     histogram_bins: int = 1000
@@ -48,6 +49,7 @@ class RobustFilter(Plugin):
     needs_features = False
     shares: Tensor
     factors: Tensor
+    caps: Tensor
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles | None) -> None:
         super().__init__()
@@ -55,6 +57,7 @@ class RobustFilter(Plugin):
         self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount or 0)
         self.register_buffer("shares", torch.tensor([recipe.inlier_share, *recipe.label_shares]))
         self.register_buffer("factors", torch.tensor(recipe.threshold_factors))
+        self.register_buffer("caps", torch.tensor(recipe.threshold_caps))
 
     def features(self, view: int) -> Tensor:
         assert self._features is not None
@@ -64,7 +67,7 @@ class RobustFilter(Plugin):
         """[3]: RobustFilter's, then SLS-mlp's strict and lenient ones."""
         if self.recipe.histogram_discount is None:
             self.histogram.update(residuals)
-        return self.histogram.quantiles(self.shares) * self.factors
+        return torch.minimum(self.histogram.quantiles(self.shares) * self.factors, self.caps)
 
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         """M* [H, W]."""

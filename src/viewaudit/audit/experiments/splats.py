@@ -46,7 +46,8 @@ class Splatting:
 def splat(config: Splatting, folder: Path) -> dict[str, Any]:
     given = config.source.read()
     capture = replace(given, train=given.clean) if config.on_clean_views else given
-    features = config.features and FeatureFiles.in_folder(config.features.folder, (v.name for v in capture.train))
+    names = [view.name for view in capture.train]
+    features = FeatureFiles.in_folder(config.features.folder, names) if config.features else None
     plugins = build_plugins(config.recipe, len(capture.train), features, config.seed)
     trained = train(capture, config.recipe.splat, plugins, config.seed, ResumeFile(folder / RESUME))
     gaussians = trained.gaussians

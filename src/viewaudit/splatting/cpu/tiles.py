@@ -4,6 +4,8 @@ A tile's state is an array of lanes [planes × blocks, 16]. Plane 0 is the trans
 a pixel is finished. A set of a tile's 64 blocks is the bits of one integer, so a single loop visits just those.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -45,7 +47,7 @@ def place(x: int, y: int) -> tuple[int, int]:
 
 
 @njit(inline="always")
-def take_block(blocks: np.uint64) -> tuple[int, np.uint64]:
+def take_block(blocks: np.uint64) -> tuple[Any, np.uint64]:
     """The first block of a set, and the rest."""
     return np.int64(trailing_zeros(blocks)), blocks & (blocks - np.uint64(1))
 

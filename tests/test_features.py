@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from transformers import CLIPTextConfig, CLIPTextModel
+
+from viewaudit.errors import UserError
+from viewaudit.networks import STABLE_DIFFUSION
+from viewaudit.spotless import features as feature_files
+from viewaudit.spotless.extractors import EXTRACTORS, diffusion_features
+from viewaudit.spotless.features import FeatureFiles, write_features
+
+
+@pytest.fixture(scope="module")
+def tiny_diffusion(tmp_path_factory):
+    """Random weights in Stable Diffusion 2.1's layout, with the names that its files have."""
+    torch.manual_seed(0)
+    folder = tmp_path_factory.mktemp("networks") / STABLE_DIFFUSION
+    small = {"block_out_channels": (8,) * 4, "layers_per_block": 1, "norm_num_groups": 4}
+    blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
+    text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    parts = {
+        "vae": AutoencoderKL(**small, **blocks),
+        "unet": UNet2DConditionModel(**small, cross_attention_dim=16, attention_head_dim=2, use_linear_projection=True),
+        "text_encoder": CLIPTextModel(CLIPTextConfig(**text)),
+        "scheduler": DDIMScheduler(beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear"),
+    }
+    for name, part in parts.items():
+        part.save_pretrained(folder / name)
+    vae, old_names = folder / "vae" / "diffusion_pytorch_model.safetensors", {"to_q": "query", "to_out.0": "proj_attn"}
+    weights = load_file(vae)
+    for new, old in (old_names | {"to_k": "key", "to_v": "value"}).items():
+        weights = {key.replace(new, old): value.clone() for key, value in weights.items()}
+    save_file(weights, vae)
+    encoder = folder / "text_encoder" / "model.safetensors"
+    weights = {"text_model." + key.removeprefix("text_model."): own.clone() for key, own in load_file(encoder).items()}
+    save_file(weights | {"text_model.embeddings.position_ids": torch.arange(77)[None]}, encoder)
+    return folder, parts
+
+
+@torch.no_grad()
+def test_diffusion_features_follow_the_published_steps(tiny_diffusion):
+    folder, parts = tiny_diffusion
+    photo = np.random.default_rng(0).integers(0, 256, (30, 50, 3), np.uint8)
+    (found,) = diffusion_features([photo], {name: folder / name for name in EXTRACTORS["sd21"].files}, 160)
+
+    pixels = torch.tensor(np.array(Image.fromarray(photo).resize((160, 160)))).permute(2, 0, 1)[None] / 255 * 2 - 1
+    posterior, generator, seen = parts["vae"].encode(pixels).latent_dist, torch.Generator().manual_seed(0), []
+    signal = (1 - torch.linspace(0.00085**0.5, 0.012**0.5, 1000) ** 2)[:262].prod()
+    prompt = parts["text_encoder"].eval()(torch.tensor([[49406, 49407] + [0] * 75])).last_hidden_state
+    parts["unet"].up_blocks[1].register_forward_hook(lambda _block, _inputs, output: seen.append(output))
+    for _ in range(4):
+        spread, noise = (torch.randn(1, 4, 20, 20, generator=generator) for _ in range(2))
+        latents = 0.18215 * (posterior.mean + posterior.std * spread)
+        parts["unet"](signal.sqrt() * latents + (1 - signal).sqrt() * noise, 261, prompt)
+    assert (found.shape, found.dtype) == ((8, 10, 10), np.float32)  # a sixteenth of the side, as 50 is of 800
+    np.testing.assert_allclose(found, torch.cat(seen).mean(dim=0), atol=1e-4)
+
+
+def test_the_command_extracts_them_once_in_the_authors_layout(
+    tiny_diffusion, tiny_scene, tmp_path, monkeypatch, viewaudit
+):
+    monkeypatch.setenv("VIEWAUDIT_NETWORKS", str(tiny_diffusion[0].parents[1]))
+    monkeypatch.setitem(EXTRACTORS, "sd21", EXTRACTORS["sd21"]._replace(side=128))
+    for method in ("sls-mlp", "sls-agg"):
+        options = "--features", "sd21", "--method", method, "--steps", 3, "--out", tmp_path
+        status, _, errors = viewaudit("splat", tiny_scene, *options)
+        assert (status, "features from Stable Diffusion 2.1" in errors) == (0, True), errors
+    (file,) = tmp_path.glob("results/features-*/features/2clutter000.npy")
+    assert np.load(file).shape == (8, 8, 8)
+
+
+def test_the_authors_files_are_read_as_they_are_and_memory_stays_bounded(tmp_path, monkeypatch):
+    stored = np.random.default_rng(0).normal(3, 5, (6, 1280, 5, 4)).astype(np.float32)
+    for index, own in enumerate(stored):
+        np.save(tmp_path / f"IMG.{index}.npy", own)
+    monkeypatch.setattr(feature_files, "KEPT_BYTES", 2 * stored[0].nbytes)
+    files = FeatureFiles.in_folder(tmp_path, [f"img.{index}" for index in range(6)])
+    first, second = ([files.read(index) for index in range(6)] for _ in range(2))
+    assert np.array_equal(torch.stack(second), stored.transpose(0, 2, 3, 1))
+    assert sum(a is b for a, b in zip(first, second, strict=True)) == 2
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: path.unlink(), "photo b has no features"),
+        (lambda path: path.write_bytes(path.read_bytes()[:140]), "Cannot read.*b.npy"),
+        (lambda path: path.write_bytes(b""), "Cannot read.*b.npy"),
+        (lambda path: np.save(path, np.array([{}])), "Cannot read.*b.npy"),
+        (lambda path: np.save(path, np.ones((5, 3, 3))), "same channels"),
+        (lambda path: np.save(path, np.full((4, 3, 3), np.nan)), "not finite"),
+    ],
+)
+def test_a_bad_file_is_named(damage, message, tmp_path, monkeypatch):
+    write_features(tmp_path, "ab", np.ones((2, 4, 3, 3)), standardise=False)
+    damage(tmp_path / "b.npy")
+    monkeypatch.setattr(feature_files, "KEPT_BYTES", 0)
+    with pytest.raises(UserError, match=message):
+        FeatureFiles.in_folder(tmp_path, "ab").read(1)
+
+
+def test_standardising_centres_each_channel_over_the_capture(tmp_path):
+    raw = np.random.default_rng(0).normal(size=(3, 4, 5, 6)) * 7 + np.arange(4)[:, None, None] * 30
+    write_features(tmp_path, "abc", raw, standardise=True)
+    found = torch.stack([FeatureFiles.in_folder(tmp_path, "abc").read(index) for index in range(3)])
+    assert found.mean(dim=(0, 1, 2)).abs().max() < 1e-3
+    assert found.std().item() == pytest.approx(1, abs=0.01)
