@@ -7,10 +7,12 @@ from scipy import stats
 
 from viewaudit.audit.claims import verdict
 from viewaudit.audit.manifest import MANIFEST, read_manifest
+from viewaudit.audit.publishing import LAPTOP_RECORDS, write_tables
 from viewaudit.audit.published import figure_8_means, published_table
 from viewaudit.audit.statistics import paired_difference, summarise
-from viewaudit.audit.table_files import Table, write_table
-from viewaudit.audit.tables import beside, build_tables
+from viewaudit.audit.published_tables import beside
+from viewaudit.audit.table_files import Table
+from viewaudit.audit.tables import build_tables
 from viewaudit.runs.store import RunStore
 
 ROOT = Path(__file__).parents[1]
@@ -21,12 +23,20 @@ def items(**methods):
     return pd.DataFrame(rows, columns=["method", "unit", "psnr"])
 
 
-def test_the_committed_tables_are_what_the_committed_records_give(tmp_path):
-    committed = ROOT / "tables" / "quick"
-    for name, table in build_tables(read_manifest(committed / MANIFEST, RunStore(ROOT / "results"))).items():
-        write_table(tmp_path / name, table)
-    expected = {file.name: file.read_bytes() for file in committed.iterdir() if file.name != MANIFEST}
+@pytest.mark.parametrize(("profile", "records"), [("quick", ROOT / "results"), ("laptop", LAPTOP_RECORDS)])
+def test_the_committed_tables_are_what_the_committed_records_give(profile, records, tmp_path):
+    committed = ROOT / "tables" / profile
+    write_tables(tmp_path, read_manifest(committed / MANIFEST, RunStore(records)))
+    expected = {file.name: file.read_bytes() for file in committed.iterdir()}
     assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == expected
+
+
+def test_records_of_the_first_release_still_give_their_tables():
+    folder = ROOT / "tests" / "fixtures" / "runs_0.1.0"
+    table = build_tables(read_manifest(folder / MANIFEST, RunStore(folder)))["spotless_masks"]
+    measured = table.rows.query("metric == 'psnr'").set_index("method").measured
+    assert measured[["3DGS", "SLS-mlp"]].tolist() == pytest.approx([18.0, 22.9], abs=0.05)
+    assert "DINOv2-small" in table.labels["measured"]
 
 
 def test_intervals_are_paired_and_match_scipy():

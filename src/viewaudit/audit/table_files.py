@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,11 @@ class Table:
     @property
     def headers(self) -> list[str]:
         return [column for column in self.rows.columns if not column.endswith(SPREAD)]
+
+    def where(self, **patterns: str) -> "Table":
+        """The rows in which each named column matches its regular expression."""
+        matches = pd.concat([self.rows[column].str.fullmatch(own) for column, own in patterns.items()], axis=1)
+        return replace(self, rows=self.rows[matches.all(axis=1)])
 
     def cells(self) -> list[list[str]]:
         """Rounded for reading. An empty cell says why it is empty."""

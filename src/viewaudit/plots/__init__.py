@@ -80,3 +80,39 @@ def interval_plot(summaries: Mapping[str, pd.DataFrame]) -> None:
         axis.grid(color="#eeeeee")
     axes[0].set_ylim(len(methods) - 0.5, -0.5)
     plt.show()
+
+
+def _bars(rows: pd.DataFrame, column: str) -> Any:
+    return rows[f"{column}_sd"].fillna(0)
+
+
+def spread_plot(rows: pd.DataFrame, by: str, labels: Mapping[str, str], title: str) -> None:
+    """One panel for each column in `labels`: its mean and standard deviation, for each value of the column `by`."""
+    names, labels = list(rows[by].unique()), {column: label for column, label in labels.items() if column in rows}
+    groups = list(rows.groupby("capture", sort=False)) if "capture" in rows and by != "capture" else [("", rows)]
+    axes = panels(len(labels), (0.2 + 0.08 * len(groups)) * len(names) + 1.3, sharey=True)
+    for axis, (column, label) in zip(axes, labels.items(), strict=True):
+        for index, (name, own) in enumerate(groups):
+            heights = own[by].map(names.index) + 0.6 * ((index + 0.5) / len(groups) - 0.5)
+            axis.errorbar(own[column], heights, xerr=_bars(own, column), fmt="osD^"[index % 4], label=name)
+        axis.set_xlabel(label)
+        axis.grid(color="#eeeeee")
+    axes[0].set_yticks(range(len(names)), names, parse_math=False)
+    axes[0].set_ylim(len(names) - 0.5, -0.5)
+    axes[0].figure.suptitle(title, fontsize=10)
+    if len(groups) > 1:
+        axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    plt.show()
+
+
+def trade_off_plot(studies: Mapping[str, pd.DataFrame]) -> None:
+    """PSNR against the number of Gaussians, with one curve for each "by <quantity>" in the methods' names."""
+    for axis, (title, rows) in zip(panels(len(studies), 3.3), studies.items(), strict=True):
+        rules = rows.method.str.extract(r"(by \w+)")[0].fillna("no pruning")
+        keys = rules + ", " + rows.capture if "capture" in rows else rules
+        for index, (name, own) in enumerate(rows.groupby(keys, sort=False)):
+            bars = _bars(own, "psnr"), _bars(own, "gaussians")
+            axis.errorbar(own.gaussians, own.psnr, *bars, fmt="osD^"[index % 4] + "-", label=name)
+        axis.set(xlabel="Gaussians", ylabel="test PSNR (dB)", xlim=(0, None), title=textwrap.fill(title, 55))
+        axis.legend()
+    plt.show()

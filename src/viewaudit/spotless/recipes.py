@@ -52,6 +52,7 @@ RECIPES = {
             inlier_share=0.3,
             label_shares=(0.3, 0.3),
             threshold_factors=(6.0, 3.0, 6.0),
+            threshold_caps=(0.16, 0.05, 0.16),
             warm_up_rate=3e-3,
             sampled=False,
             label_loss="cross-entropy",

@@ -1,0 +1,80 @@
+"""The plan of experiments, its tables and its verdicts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from synthetic import blob_capture, revealing_features
+
+from viewaudit.audit import spotless_plan, spotless_study
+from viewaudit.audit.publishing import committed_laptop, study
+from viewaudit.audit.splat_items import splat_items
+from viewaudit.audit.spotless_claims import ABOVE, COMPARISONS, spotless_verdicts
+from viewaudit.audit.spotless_plan import MAIN, STUDIES, variants
+from viewaudit.audit.spotless_tables import LAYOUTS, study_table
+from viewaudit.audit.workbook import open_workbook
+from viewaudit.runs.fingerprints import describe, hash_json
+from viewaudit.runs.profiles import PROFILES
+from viewaudit.splatting.training import train
+from viewaudit.spotless.recipes import build_plugins
+
+PAIRS = {pair for pairs in STUDIES.values() for pair in pairs}
+
+
+def test_every_ablation_really_changes_the_training(tmp_path):
+    capture, recipes = blob_capture(8), variants("paper", 24)
+    features, outcomes = revealing_features(capture, tmp_path), {}
+    for name in {name for own in ("ablations", "design", "unablated") for _, name in STUDIES[own]}:
+        plugins = build_plugins(recipes[name], 8, features, 0)
+        errors = train(capture, recipes[name].splat, plugins, device=torch.device("cpu")).errors
+        assert errors.isfinite().all(), name
+        outcomes.setdefault(tuple(errors.tolist()), []).append(name)
+    assert [names for names in outcomes.values() if len(names) > 1] == []
+
+
+def test_the_committed_runs_are_the_whole_plan_under_todays_recipes():
+    runs, sizes = committed_laptop().splats, PROFILES["laptop"].splatting
+    recipes = variants(sizes.recipe, sizes.steps)
+    assert (set(runs), set(LAYOUTS)) == (PAIRS, set(STUDIES))
+    for (scene, name), own in runs.items():
+        assert [run.config["seed"] for run in own] == list(range(sizes.seeds))
+        for run in own:
+            assert run.config["recipe"] == describe(recipes[name])
+            assert f" {scene} " in run.config["source"]["files"]["name"]
+            assert run.record["values_sha256"] == hash_json(run.values)
+    assert set(spotless_verdicts(splat_items(runs)).n) <= {3, 9}
+
+
+@pytest.mark.parametrize("index", range(len(COMPARISONS)), ids=[own.claim for own in COMPARISONS])
+def test_made_up_evidence_decides_each_comparison_either_way(index, monkeypatch):
+    own = COMPARISONS[index]
+    monkeypatch.setattr("viewaudit.audit.spotless_claims.COMPARISONS", [own])
+    rows = [(scene, method, seed, f"{scene} {seed}") for scene, method in PAIRS for seed in range(3)]
+    items = pd.DataFrame(rows, columns=["scene", "method", "position", "unit"])
+    scenes = [own.first.scene] if own.first.scene else spotless_plan.LEVELS
+    raised = (items.method == own.first.method) & items.scene.isin(scenes)
+    shifts = (
+        {"direction holds": 2, "contradicted": -2} if own.bounds == ABOVE else {"direction holds": 0, "contradicted": 2}
+    )
+    for expected, shift in shifts.items():
+        for metric in (own.first.metric, own.second.metric):
+            items[metric] = np.random.default_rng(len(metric)).normal(0, 0.01, len(items))
+        items.loc[raised, own.first.metric] += shift
+        assert spotless_verdicts(items).verdict.item() == expected
+
+
+def test_a_study_gives_the_mean_and_deviation_over_seeds():
+    runs = committed_laptop().splats
+    psnrs = [np.mean(run.values["items"]["psnr"]) for run in runs[MAIN, "SLS-agg"]]
+    (row,) = study_table("masks", runs).where(method="SLS-agg").cells()
+    assert row[1] == f"{np.mean(psnrs):.2f} ± {np.std(psnrs, ddof=1):.2f}"
+
+
+def test_a_users_capture_replaces_the_main_scene_and_the_rest_is_marked_as_committed(tiny_scene, tmp_path):
+    overrides = {"splatting": {"captures": tiny_scene, "steps": 3, "seeds": 1, "studies": ["compression", "thin"]}}
+    book = open_workbook("laptop", tmp_path, overrides)
+    assert spotless_study.planned_studies(book) == ["compression"]
+    own, borrowed = study(book, "compression"), study(book, "thin")
+    assert ("committed" in own.markdown(), tiny_scene.name in own.labels["measured"]) == (False, True)
+    assert "committed laptop" in borrowed.title
+    assert "not by this notebook" in borrowed.labels["measured"]
