@@ -78,6 +78,9 @@ def test_the_split_still_fits_a_colmap_model_that_lost_a_photo(folder, table, tm
         found = read_capture(find_capture(folder))
         assert ([view.name for view in found.test], len(found.train)) == (["IMG_0001"], 20)
         (folder / "transforms.json").unlink(missing_ok=True)
+    write_image(folder / "images" / "00_preview.png", capture.test[0].image)
+    with pytest.raises(UserError, match=r"00_preview\.png has no pose"):
+        read_capture(find_capture(folder))
 
 
 def test_the_command_triangulates_points_on_the_true_surfaces(folder, table, tmp_path, viewaudit):

@@ -1,5 +1,7 @@
 """The plan of experiments, its tables and its verdicts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,15 @@ import torch
 from synthetic import blob_capture, revealing_features
 
 from viewaudit.audit import spotless_plan, spotless_study
-from viewaudit.audit.publishing import committed_laptop, study
+from viewaudit.audit.publishing import committed_laptop, splat_manifest, study
 from viewaudit.audit.splat_items import splat_items
-from viewaudit.audit.spotless_claims import ABOVE, COMPARISONS, spotless_verdicts
+from viewaudit.audit.spotless_claims import COMPARISONS, spotless_verdicts
 from viewaudit.audit.spotless_plan import MAIN, STUDIES, variants
 from viewaudit.audit.spotless_tables import LAYOUTS, study_table
+from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import open_workbook
+from viewaudit.data.capture_files import find_capture
+from viewaudit.data.colmap import read_capture, write_capture
 from viewaudit.runs.fingerprints import describe, hash_json
 from viewaudit.runs.profiles import PROFILES
 from viewaudit.splatting.training import train
@@ -53,12 +58,15 @@ def test_made_up_evidence_decides_each_comparison_either_way(index, monkeypatch)
     items = pd.DataFrame(rows, columns=["scene", "method", "position", "unit"])
     scenes = [own.first.scene] if own.first.scene else spotless_plan.LEVELS
     raised = (items.method == own.first.method) & items.scene.isin(scenes)
-    shifts = (
-        {"direction holds": 2, "contradicted": -2} if own.bounds == ABOVE else {"direction holds": 0, "contradicted": 2}
-    )
+    lowest, highest = own.bounds
+    neutral = float(own.ratio)  # what the comparison gives when both sides are equal
+    shifts = {
+        "direction holds": (lowest + min(highest, lowest + 4)) / 2 - neutral,
+        "contradicted": lowest - 1 - neutral,
+    }
     for expected, shift in shifts.items():
         for metric in (own.first.metric, own.second.metric):
-            items[metric] = np.random.default_rng(len(metric)).normal(0, 0.01, len(items))
+            items[metric] = np.random.default_rng(len(metric)).normal(1, 0.001, len(items))
         items.loc[raised, own.first.metric] += shift
         assert spotless_verdicts(items).verdict.item() == expected
 
@@ -78,3 +86,24 @@ def test_a_users_capture_replaces_the_main_scene_and_the_rest_is_marked_as_commi
     assert ("committed" in own.markdown(), tiny_scene.name in own.labels["measured"]) == (False, True)
     assert "committed laptop" in borrowed.title
     assert "not by this notebook" in borrowed.labels["measured"]
+
+
+def test_the_control_for_our_rule_has_the_papers_thresholds():
+    residuals, found = torch.linspace(0, 1, 400).view(20, 20), []
+    for name in ("default SLS-mlp with quantiles", "paper SLS-mlp"):
+        mask = build_plugins(replace(variants("paper", 10)[name], method="robust-filter"), 1, None, 0)[0]
+        mask.histogram.update(residuals)
+        found.append(mask.thresholds(residuals))
+    torch.testing.assert_close(*found)
+
+
+def test_captures_of_one_name_stay_apart_and_clean_ones_need_no_clean_twins(tiny_scene, tmp_path):
+    copies = [tmp_path / parent / "dense" for parent in "ab"]
+    for copy in copies:
+        capture = read_capture(find_capture(tiny_scene))
+        write_capture(copy, capture.train + capture.test, capture.points, capture.point_colours)
+    settings = {"captures": copies, "steps": 2, "studies": "compression"}
+    unsure = open_workbook("quick", tmp_path / "out", {"splatting": settings})
+    assert set(build_tables(splat_manifest(unsure))["spotless_verdicts"].rows.verdict) == {"not run"}
+    clean = open_workbook("quick", tmp_path / "out", {"splatting": settings | {"already_clean": True}})
+    assert set(study(clean, "compression").rows.capture) == {"dense (1)", "dense (2)"}

@@ -7,10 +7,10 @@ from scipy import stats
 
 from viewaudit.audit.claims import verdict
 from viewaudit.audit.manifest import MANIFEST, read_manifest
-from viewaudit.audit.publishing import LAPTOP_RECORDS, write_tables
 from viewaudit.audit.published import figure_8_means, published_table
-from viewaudit.audit.statistics import paired_difference, summarise
 from viewaudit.audit.published_tables import beside
+from viewaudit.audit.publishing import LAPTOP_RECORDS, write_tables
+from viewaudit.audit.statistics import paired_difference, summarise
 from viewaudit.audit.table_files import Table
 from viewaudit.audit.tables import build_tables
 from viewaudit.runs.store import RunStore

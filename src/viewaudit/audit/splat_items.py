@@ -39,11 +39,13 @@ def splat_items(runs: Mapping[Any, Sequence[Run]]) -> pd.DataFrame:
             rows.append(
                 {"scene": scene, "method": method, "position": position, "unit": f"{scene} {position}"} | _row(run)
             )
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=["scene", "method", "position", "unit"])
 
 
 def splat_setting(runs: Mapping[Any, Sequence[Run]]) -> str:
     every = [run for own in runs.values() for run in own]
+    if not every:
+        return "no runs: the profile's studies need other captures"
 
     def listed(words: Any) -> str:
         return ", ".join(dict.fromkeys(words))

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from viewaudit.audit.claims import verdict
-from viewaudit.audit.spotless_plan import ABLATIONS, FIGURE_8, FULL, LEVELS, MAIN, STRONG
+from viewaudit.audit.spotless_plan import ABLATIONS, CLEAN, FIGURE_8, FULL, LEVELS, MAIN, STRONG
 from viewaudit.audit.statistics import interval
 
 ABOVE, SAME, NEAR = (0, math.inf), (-0.3, 0.3), (-1.25, 1.25)
-RULES = {ABOVE: "above 0", SAME: "within 0.3 of 0", NEAR: "within 1.25 of 0"}
 
 
 class Quantity(NamedTuple):
@@ -24,21 +23,29 @@ class Quantity(NamedTuple):
     def values(self, items: pd.DataFrame) -> pd.Series:
         def of(method: str) -> pd.Series:
             own = items[(items.method == method) & items.scene.isin([self.scene] if self.scene else LEVELS)]
-            return own.set_index("unit" if self.scene is None else "position").reindex(columns=[self.metric])[
-                self.metric
-            ]
+            paired = own.set_index("position" if self.scene else "unit")
+            return paired[self.metric] if self.metric in paired else pd.Series(dtype=float)
 
         return of(self.method) - of(self.less) if self.less else of(self.method)
 
 
 class Comparison(NamedTuple):
-    """It holds if the interval of `first` minus `second` lies within `bounds`."""
+    """It holds if the interval of `first` minus `second`, or of their ratio, lies within `bounds`."""
 
     claim: str
     statement: str
     first: Quantity
     second: Quantity
     bounds: tuple[float, float] = ABOVE
+    ratio: bool = False
+
+    @property
+    def rule(self) -> str:
+        return "above 0" if self.bounds == ABOVE else "{:g} to {:g}".format(*self.bounds)
+
+    def values(self, items: pd.DataFrame) -> pd.Series:
+        first, second = self.first.values(items), self.second.values(items)
+        return first / second if self.ratio else first - second
 
     def describe(self) -> str:
         """Names what differs between the two sides, and then what they share."""
@@ -50,7 +57,7 @@ class Comparison(NamedTuple):
         first, second = words(self.first), words(self.second)
         shared = [word for word in first if word in second]
         sides = (" ".join(word for word in side if word not in shared) for side in (first, second))
-        return f"{' '.join(shared)}: {' minus '.join(sides)}"
+        return f"{' '.join(shared)}: {(' over ' if self.ratio else ' minus ').join(sides)}"
 
 
 def _methods(
@@ -92,6 +99,8 @@ COMPARISONS = (
     _methods("S5", "SLS comes near training on clean photos", FULL, "3DGS clean+UBP", bounds=NEAR),
     _methods("S6", "UBP leaves fewer Gaussians", "SLS-mlp", FULL, None, "gaussians"),
     _methods("S6", "UBP leaves fewer Gaussians", "3DGS clean", "3DGS clean+UBP", metric="gaussians"),
+    _methods("S6", "4 to 6 times fewer", "SLS-mlp", FULL, None, "gaussians", (4, 6))._replace(ratio=True),
+    _methods("S6", "2 to 4.5 times on clean photos", *CLEAN, MAIN, "gaussians", (2, 4.5))._replace(ratio=True),
     _methods("S6", "UBP trains faster", "SLS-mlp", FULL, None, "seconds"),
     _methods("S7", "Without UBP, PSNR is higher", "SLS-mlp", FULL, None),
     _methods("S7", "Without UBP, distractors leak", "SLS-mlp", FULL, None, "leakage"),
@@ -111,6 +120,15 @@ COMPARISONS = (
         )
         for own in _FEATURE_METHODS
     ),
+    *(
+        Comparison(
+            "S11",
+            "More so than beside a thing of another kind",
+            Quantity(method, "twins", "mask_near_twin"),
+            Quantity(method, "strangers", "mask_near_twin"),
+        )
+        for method in _FEATURE_METHODS
+    ),
     *(_metrics("S11", "Thin parts are missed", own, "balloons", "mask_solid", "mask_thin") for own in _FEATURE_METHODS),
     Comparison(
         "S11",
@@ -120,18 +138,21 @@ COMPARISONS = (
     ),
     _metrics("S11", "Shadows are missed more often", "SLS-mlp", "ghosts", "mask_solid", "mask_shadow"),
     _metrics("S11", "So are transparent things", "SLS-mlp", "ghosts", "mask_solid", "mask_transparent"),
-    *(_methods("S12", "The released code is the paper's method", f"released {m}", m, bounds=SAME) for m in FIGURE_8),
+    *(
+        _methods("S12", "The released code is the paper's method", f"released {m}", f"paper {m}", bounds=SAME)
+        for m in FIGURE_8
+    ),
 )
 
 
 def spotless_verdicts(items: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for comparison in COMPARISONS:
-        differences = comparison.first.values(items) - comparison.second.values(items)
+        differences = comparison.values(items)
         found = interval(differences)
         rows.append(
             {"claim": f"{comparison.claim}: {comparison.statement}", "comparison": comparison.describe()}
-            | {"rule": RULES[comparison.bounds], "measured": found.mean, "median": differences.dropna().median()}
+            | {"rule": comparison.rule, "measured": found.mean, "median": differences.dropna().median()}
             | {"low": found.low, "high": found.high, "n": found.n, "verdict": verdict(found, comparison.bounds)}
         )
     return pd.DataFrame(rows)

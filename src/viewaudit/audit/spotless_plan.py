@@ -31,7 +31,7 @@ STRONG = f"{FULL} by image x30"
 
 
 def scenes(main: Tabletop) -> dict[str, Tabletop]:
-    """Each has the same table, cameras and test views, but for `twins` and `one-sided`."""
+    """Each has the same table, cameras and test views, but for the oranges and for `one-sided`."""
     return {
         "low": replace(main, occlusion=0.4 * main.occlusion),
         MAIN: main,
@@ -39,7 +39,8 @@ def scenes(main: Tabletop) -> dict[str, Tabletop]:
         "crowded": replace(main, occlusion=CROWDED),
         "drift": replace(main, drift=True),
         "camouflage": replace(main, things="wooden", camouflaged=True),
-        "twins": replace(main, twins=True, occlusion=0.8 * main.occlusion),
+        "twins": replace(main, neighbour="orange", occlusion=0.8 * main.occlusion),
+        "strangers": replace(main, neighbour="carton", occlusion=0.8 * main.occlusion),
         "balloons": replace(main, things="balloons"),
         "ghosts": replace(main, ghosts=True),
         "one-sided": replace(main, one_sided=True),
@@ -57,12 +58,11 @@ def _figure_8(recipe: str, steps: int) -> dict[str, Recipe]:
 
 def variants(recipe: str, steps: int) -> dict[str, Recipe]:
     """Under the paper's names where it has them. A name with the word "clean" trains on the clean views."""
-    base, released, ours = (_figure_8(name, steps) for name in (recipe, "released", "default"))
+    base, named = _figure_8(recipe, steps), {name: _figure_8(name, steps) for name in RECIPES}
     plain, _, agg, mlp, full = base.values()
     compressed = named_recipe(recipe, "3dgs", steps, ubp=True)
-    quantiles = {
-        key: getattr(released[FULL].mask, key) for key in ("inlier_share", "label_shares", "threshold_factors")
-    }
+    rule = "inlier_share", "label_shares", "threshold_factors", "threshold_caps"
+    quantiles = {key: getattr(RECIPES["paper"].mask, key) for key in rule}
     return {
         **base,
         "3DGS clean": plain,
@@ -80,9 +80,10 @@ def variants(recipe: str, steps: int) -> dict[str, Recipe]:
         **{f"SLS-agg {count} clusters": _masking(agg, clusters=count) for count in CLUSTERS},
         **{f"{FULL} {name}": replace(full, pruning=rule) for name, rule in PRUNINGS.items()},
         **{f"3DGS clean+UBP {name}": replace(compressed, pruning=rule) for name, rule in PRUNINGS.items()},
-        **{f"released {name}": own for name, own in released.items()},
-        **{f"default {name}": own for name, own in ours.items()},
-        "default SLS-mlp with quantiles": _masking(ours["SLS-mlp"], **quantiles),
+        **{f"{recipe} {name}": own for recipe, methods in named.items() for name, own in methods.items()},
+        "default SLS-mlp with quantiles": _masking(named["default"]["SLS-mlp"], **quantiles),
+        # The authors' own settings for their most occluded scenes.
+        "paper SLS-mlp for crowds": _masking(named["paper"]["SLS-mlp"], label_shares=(0.3, 0.8), warm_up_rate=3e-3),
     }
 
 
@@ -116,10 +117,22 @@ STUDIES = {
     "unablated": _on(MAIN, FULL, f"{FULL} no histogram", f"{FULL} no SH reset", f"{FULL} free appearance"),
     "pruning": _on(MAIN, "SLS-mlp", *(f"{FULL} {name}" for name in PRUNINGS)),
     "compression": _on(MAIN, "3DGS clean", *(f"3DGS clean+UBP {name}" for name in PRUNINGS if "image" in name)),
-    "twins": _on("twins", "SLS-agg", "SLS-mlp"),
+    "twins": _on(("twins", "strangers"), "SLS-agg", "SLS-mlp"),
     "thin": _on("balloons", *MASK_METHODS[1:]),
     "rare": _on("one-sided", "SLS-mlp", STRONG),
     "faint": _on("ghosts", *MASK_METHODS[1:], "SLS-cnn"),
-    "recipes": _on(MAIN, *FIGURE_8, *(f"released {name}" for name in FIGURE_8), "default 3DGS", "default SLS-mlp"),
-    "crowded": _on("crowded", "SLS-mlp", "default 3DGS", "default SLS-mlp with quantiles", "default SLS-mlp"),
+    "recipes": _on(
+        MAIN,
+        *(f"{recipe} {name}" for recipe in ("paper", "released") for name in FIGURE_8),
+        "default 3DGS",
+        "default SLS-mlp",
+    ),
+    "crowded": _on(
+        ("high", "crowded"),
+        "paper SLS-mlp",
+        "paper SLS-mlp for crowds",
+        "default 3DGS",
+        "default SLS-mlp with quantiles",
+        "default SLS-mlp",
+    ),
 }

@@ -6,7 +6,7 @@ from dataclasses import replace
 from viewaudit.audit import spotless_plan
 from viewaudit.audit.experiments import scenes
 from viewaudit.audit.splat_runs import FeatureChoice, run_splatting
-from viewaudit.audit.spotless_plan import MAIN, STUDIES, trains_on_clean_views, variants
+from viewaudit.audit.spotless_plan import FULL, MAIN, STUDIES, trains_on_clean_views, variants
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.clutter import CaptureSource
@@ -20,7 +20,10 @@ SplatRuns = dict[tuple[str, str], list[Run]]  # by scene and variant: one run fo
 def sources(book: Workbook, scene: str = MAIN) -> list[CaptureSource]:
     sizes = book.profile.splatting
     if sizes.captures:
-        return [CaptureSource(find_capture(folder, sizes.factor), sizes.clutter) for folder in sizes.captures]
+        found = [find_capture(folder, sizes.factor) for folder in sizes.captures]
+        if len({files.name for files in found}) < len(found):  # tables group runs by name
+            found = [replace(files, name=f"{files.name} ({number})") for number, files in enumerate(found, start=1)]
+        return [CaptureSource(files, sizes.clutter, sizes.clutter_share) for files in found]
 
     def traced(layout: int) -> CaptureSource:
         config = spotless_plan.scenes(Tabletop(layout, sizes.occlusion, sizes.views, width=sizes.width))[scene]
@@ -42,18 +45,21 @@ def planned_studies(book: Workbook) -> list[str]:
 
 
 def splats(book: Workbook, pairs: Iterable[tuple[str, str]]) -> SplatRuns:
-    """Variants that train on clean views are left out unless every capture has those."""
+    """Left out: variants that need clean views that a capture lacks, or take away a part that the recipe lacks."""
     sizes, pairs = book.profile.splatting, list(dict.fromkeys(pairs))
     recipes, captures = variants(sizes.recipe, sizes.steps), {scene: sources(book, scene) for scene, _ in pairs}
-    if any(trains_on_clean_views(name) for _, name in pairs) and not all(s.read().clean for s in captures[MAIN]):
-        pairs = [(scene, name) for scene, name in pairs if not trains_on_clean_views(name)]
+    on_clean = {name for _, name in pairs if trains_on_clean_views(name) and not sizes.already_clean}
+    left_out = {name for _, name in pairs if name.startswith(f"{FULL} no ") and recipes[name] == recipes[FULL]}
+    if on_clean and not all(source.read().clean for source in captures[MAIN]):
+        left_out |= on_clean
     return {
         (scene, name): [
-            run_splatting(book.store, source, recipes[name], seed, feature_choice(book), trains_on_clean_views(name))
+            run_splatting(book.store, source, recipes[name], seed, feature_choice(book), name in on_clean)
             for source in captures[scene]
             for seed in range(sizes.seeds)
         ]
         for scene, name in pairs
+        if name not in left_out
     }
 
 

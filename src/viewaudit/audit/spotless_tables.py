@@ -39,22 +39,25 @@ LAYOUTS = {
         ("psnr", *(f"{score}_{kind}" for score in ("mask", "leakage") for kind in ("solid", "transparent", "shadow"))),
     ),
     "recipes": ("The paper's recipe, the released code's and ours", _USUAL),
-    "crowded": ("A crowded scene, where a fixed quantile is too small", (*_USUAL, "mask_share")),
+    "crowded": ("Crowded scenes, where a fixed quantile is too small", (*_USUAL, "mask_share")),
 }
 
 
-def study_table(study: str, runs: Runs) -> Table:
+def spread_table(title: str, wanted: Sequence[str], runs: Runs) -> Table:
     """One row for each capture and variant, with its mean and standard deviation over seeds."""
-    (title, wanted), own = LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs}
-    items = splat_items(own)
+    items = splat_items(runs)
     columns = [column for column in wanted if column in items and items[column].notna().any()]
     groups = items.groupby(["capture", "method"], sort=False)[columns]
     rows = groups.mean().join(groups.std().add_suffix(SPREAD)).reset_index()
     order = (
         ["capture"] * (items.capture.nunique() > 1) + ["method"] + [c + end for c in columns for end in ("", SPREAD)]
     )
-    label = f"here, as mean and standard deviation over seeds, with {splat_setting(own)}"
+    label = f"here, as mean and standard deviation over seeds, with {splat_setting(runs)}"
     return Table(title, rows[order], {"measured": label})
+
+
+def study_table(study: str, runs: Runs) -> Table:
+    return spread_table(*LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs})
 
 
 def _beside_published(runs: Runs) -> dict[str, Table]:

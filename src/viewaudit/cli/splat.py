@@ -21,6 +21,7 @@ def splat(
     recipe: Annotated[str, typer.Option(help="default, paper or released.")] = "default",
     ubp: Annotated[bool, typer.Option("--ubp", help="Prune by utilisation.")] = False,
     paste_clutter: Annotated[Path | None, typer.Option(help="A folder of cut-outs to paste over the photos.")] = None,
+    clutter_share: Annotated[float, typer.Option(min=0.01, max=0.6, help="Of the pixels, to paste over.")] = 0.27,
     features: Annotated[str, typer.Option(help="auto, dinov2, sd21, or files for the capture's SD/*.npy.")] = "auto",
     seed: Seed = 0,
     out: Out = Path(),
@@ -40,7 +41,8 @@ def splat(
     from viewaudit.spotless.recipes import named_recipe
 
     settings, choice = named_recipe(recipe, method, steps, ubp), FeatureChoice(features)
-    source = CaptureSource(find_capture(capture, factor), paste_clutter and require_folder(paste_clutter, "cut-out"))
+    cutouts = paste_clutter and require_folder(paste_clutter, "cut-out")
+    source = CaptureSource(find_capture(capture, factor), cutouts, clutter_share)
     require_outside(out, capture, paste_clutter)
     run = run_splatting(RunStore(out / "results"), source, settings, seed, choice, previews=True)
     copies = {name: out / f"splats-{name}" for name in PREVIEWS}

@@ -54,9 +54,8 @@ def _split(files: CaptureFiles, names: list[PurePosixPath], photos: dict[str, Pa
         return regular_split(len(names))
     if files.transforms:
         return listed_split(names, files.split, [frame.name for frame in read_transforms(files.transforms)])
-    return listed_split(
-        names, files.split, [PurePosixPath(*p.relative_to(files.images).parts) for p in photos.values()]
-    )
+    on_disk = [PurePosixPath(*path.relative_to(files.images).parts) for path in photos.values()]
+    return listed_split(names, files.split, on_disk, may_hold_strays=True)
 
 
 def read_capture(files: CaptureFiles) -> Capture:

@@ -13,7 +13,7 @@ from viewaudit.geometry.cameras import orbit_viewmats, pinhole
 from viewaudit.geometry.meshes import Mesh, merge
 from viewaudit.geometry.raycast import RayCaster
 from viewaudit.geometry.rays import pixel_rays
-from viewaudit.geometry.shapes import ellipsoid, tube
+from viewaudit.geometry.shapes import box, ellipsoid, tube
 
 FOCAL_PER_WIDTH = 0.95
 FAMILIES = (objects.creature,) * 3 + (objects.carton, objects.bottle, objects.vessel, objects.shoe)
@@ -49,11 +49,13 @@ def balloon(rng: Generator, bearing: float, scale: float) -> list[Part]:
     return [Part(body, DISTRACTOR), Part(tube([foot, top], 0.006).painted((0.05, 0.05, 0.3)), THIN)]
 
 
-def orange_beside(rng: Generator, fixed: Mesh) -> list[Part]:
-    """Its twin, touching it on some side."""
+def beside(rng: Generator, fixed: Mesh, alike: bool) -> list[Part]:
+    """Another orange, or a blue carton of about that size, touching it on some side."""
     (low, high), side = fixed.bounds, rng.uniform(0, 2 * np.pi)
     centre = (low + high)[:2] / 2 + (high - low)[0] * np.array([np.cos(side), np.sin(side)])
-    return [Part(orange(rng).moved((*centre, 0)), DISTRACTOR)]
+    twin = orange(rng)  # drawn either way, so that the rest of the two scenes is the same
+    carton = box(np.ptp(twin.bounds, axis=0) * (0.8, 0.8, 1)).moved(twin.bounds.mean(axis=0)).painted((0.15, 0.3, 0.8))
+    return [Part((twin if alike else carton).moved((*centre, 0)), DISTRACTOR)]
 
 
 def put_down(rng: Generator, maker: Maker, still: Mesh, orbits: np.ndarray, occlusion: float) -> list[Part]:

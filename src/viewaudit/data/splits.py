@@ -29,7 +29,9 @@ def named_split(names: Sequence[PurePosixPath]) -> Split | None:
     return None
 
 
-def listed_split(names: Sequence[PurePosixPath], path: Path, frames: Sequence[PurePosixPath]) -> Split:
+def listed_split(
+    names: Sequence[PurePosixPath], path: Path, frames: Sequence[PurePosixPath], may_hold_strays: bool = False
+) -> Split:
     """NeRF On-the-go's. Its numbers count all the `frames` by name, including any that COLMAP could not pose."""
     lists, posed = read_json(path), {image_key(name): index for index, name in enumerate(names)}
     keys = [image_key(frame) for frame in sorted(frames, key=str)]
@@ -41,6 +43,12 @@ def listed_split(names: Sequence[PurePosixPath], path: Path, frames: Sequence[Pu
         return sorted({posed[keys[number]] for number in numbers if keys[number] in posed})
 
     train, test, clean = map(indices, ROLES)
+    unposed = [frame for frame in frames if image_key(frame) not in posed]
+    if may_hold_strays and unposed and not any(len(keys) - 1 in lists.get(role, []) for role in ROLES):
+        raise UserError(
+            f"{path} numbers fewer photos than there are, and {unposed[0]} has no pose. A stray file would shift the "
+            "split. Remove it, or add the scene's transforms.json, which lists the frames."
+        )
     if not (train and test):
         raise UserError(f"{path} needs posed photos under both 'clutter' (training) and 'extra' (test).")
     if shared := set(test) & {*train, *clean}:

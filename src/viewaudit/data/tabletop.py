@@ -33,7 +33,7 @@ class Tabletop:
     stay: int = 3  # frames for which each set of distractors stays
     things: str = "household"
     drift: bool = False  # exposure and white balance change from photo to photo
-    twins: bool = False  # two oranges stay on the table, and others are put down beside one of them
+    neighbour: str | None = None  # two oranges stay on the table, and an "orange" or a "carton" visits one of them
     camouflaged: bool = False  # each distractor is tinted to the mean colour of what it hides
     ghosts: bool = False  # every other set of distractors is transparent
     one_sided: bool = False  # all but a few training photos are from one side of the table
@@ -86,14 +86,14 @@ def _camouflaged(
 
 def _visitors(config: Tabletop, rng: Generator, table: Mesh, twins: list[Part], orbits: np.ndarray) -> list[Part]:
     parts = distractors.put_down(rng, MAKERS[config.things], table, orbits, config.occlusion)
-    return parts + distractors.orange_beside(rng, twins[0].mesh) if twins else parts
+    return parts + distractors.beside(rng, twins[0].mesh, config.neighbour == "orange") if twins else parts
 
 
 def tabletop_capture(config: Tabletop) -> Capture:
     """Views are named as in RobustNeRF. Each cluttered view has a true mask, and a clean twin from the same camera."""
     scenery, cameras, clutter, exposure = np.random.default_rng(config.seed).spawn(4)
     backdrop, table = room(scenery), laid_table(scenery)
-    corners = {NEAR_TWIN: 0.56, FAR_TWIN: -0.56} if config.twins else {}
+    corners = {NEAR_TWIN: 0.56, FAR_TWIN: -0.56} if config.neighbour else {}
     twins = [Part(orange(scenery).moved((at, at, 0)), mark) for mark, at in corners.items()]
     first_marked = len(backdrop.faces) + len(table.faces)
     table = merge([table, *(twin.mesh for twin in twins)])

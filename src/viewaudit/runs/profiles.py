@@ -51,6 +51,8 @@ class Splatting(_Section):
     captures: Folders = ()  # none: built-in scenes
     factor: PositiveInt | None = None
     clutter: Folder | None = None  # of cut-outs to paste over the captures
+    clutter_share: Annotated[float, Field(gt=0, le=0.6)] = 0.27
+    already_clean: bool = False  # the captures have no distractors, so their training views are the clean reference
     scenes: PositiveInt = 1
     views: Annotated[int, Field(ge=8)] = 72
     width: Annotated[int, Field(ge=32)] = 112
@@ -158,6 +160,8 @@ def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None
         raise UserError(f"The profile {label} runs on your data. Set objects.folder and splatting.captures.")
     if profile.splatting.clutter and not profile.splatting.captures:
         raise UserError("splatting.clutter is pasted over your own captures, so it needs splatting.captures.")
+    if profile.splatting.already_clean and (profile.splatting.clutter or not profile.splatting.captures):
+        raise UserError("splatting.already_clean describes your own captures, with no clutter pasted over them.")
     # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.
     if profile != PROFILES.get(label, base):
         label += "-" + hash_json(profile.model_dump(mode="json"))[:6]

@@ -60,11 +60,10 @@ def opacity_utilisation(step: Step, exact: bool) -> Tensor:
 
     Moving a wide, plain Gaussian changes little, so the other two would prune holes into a bare wall.
     """
-    logits = step.gaussians.params["opacities"]
+    opacities, pixels = step.info["opacities"], step.error[..., 0].numel()
     if exact:
-        return _exact(step, _mask(step))[2] / step.error[..., 0].numel()
-    per_log_opacity = (1 + logits.detach().exp()).square()
-    return probe(step, _mask(step), True, logits) * per_log_opacity / step.error[..., 0].numel()
+        return _exact(step, _mask(step))[2] / pixels
+    return probe(step, _mask(step), True, opacities) * opacities[0].detach().square() / pixels
 
 
 UTILISATIONS = {"image": image_utilisation, "loss": loss_utilisation, "opacity": opacity_utilisation}
