@@ -22,6 +22,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/splat_renderer.py
+	$(BIN)/python benchmarks/splat_training.py
 	$(BIN)/python benchmarks/mesh_renderer.py
 	$(BIN)/python benchmarks/image_metrics.py
 

@@ -40,13 +40,16 @@ def test_a_cut_out_becomes_a_solid_mesh_that_looks_like_it(real_data, tmp_path, 
     assert (drawn & photographed).sum() / (drawn | photographed).sum() > 0.8
 
 
-def test_on_plush_with_pasted_clutter_sls_mlp_gains_three_decibels(real_data, tmp_path, viewaudit):
-    def psnr(method):
+def test_on_plush_with_pasted_clutter_sls_mlp_gains_three_decibels_and_hardly_leaks(real_data, tmp_path, viewaudit):
+    def scores(method):
         inputs = real_data / "captures" / "plush", "--paste-clutter", real_data / "photos" / "rgba"
         status, output, errors = viewaudit(
             "splat", *inputs, "--factor", 16, "--method", method, "--out", tmp_path, "--json"
         )
         assert status == 0, errors
-        return next(row["value"] for row in json.loads(output) if row["metric"] == "psnr")
+        return {row["metric"]: row["value"] for row in json.loads(output)}
 
-    assert psnr("sls-mlp") > psnr("3dgs") + 3
+    masked, plain = scores("sls-mlp"), scores("3dgs")
+    assert masked["psnr"] > plain["psnr"] + 3
+    assert masked["leakage"] < plain["leakage"] / 3
+    assert min(masked["mask_precision"], masked["mask_recall"]) > 0.85
