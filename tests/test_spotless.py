@@ -213,6 +213,15 @@ def test_the_default_rule_masks_almost_nothing_on_a_clean_capture_where_a_quanti
     assert masked["default"] < 0.03 < 0.25 < masked["paper"]
 
 
+@pytest.mark.parametrize("backdrop_residual", [0, 1 / 765])
+def test_a_flat_backdrop_does_not_make_the_default_rule_mask_the_object(backdrop_residual):
+    residuals = torch.full((48, 48), float(backdrop_residual))
+    residuals[:16] = 0.01 * torch.randn(16, 48, 3, generator=torch.Generator().manual_seed(0)).abs().mean(dim=-1)
+    mask = build_plugins(named_recipe("default", "robust-filter", 100), 1, None, 0)[0]
+    mask.histogram.update(residuals)
+    assert mask.inlier_probability(0, residuals)[:16].mean() > 0.99
+
+
 @pytest.mark.parametrize(("name", "method"), [("paper", "sls-mlp"), ("released", "sls-agg"), ("default", "sls-mlp")])
 def test_a_resumed_training_equals_an_unbroken_one(name, method, capture, features, tmp_path):
     recipe = named_recipe(name, method, 100, ubp=True)

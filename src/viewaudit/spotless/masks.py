@@ -67,7 +67,9 @@ class RobustFilter(Plugin):
         """[3]: RobustFilter's, then SLS-mlp's strict and lenient ones."""
         if self.recipe.histogram_discount is None:
             self.histogram.update(residuals)
-        return torch.minimum(self.histogram.quantiles(self.shares) * self.factors, self.caps)
+        multiplied = max(self.recipe.threshold_factors) > 1
+        levels = self.histogram.typical_residuals if multiplied else self.histogram.quantiles
+        return torch.minimum(levels(self.shares) * self.factors, self.caps)
 
     def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
         """M* [H, W]."""

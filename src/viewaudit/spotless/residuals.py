@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+NOISE = 0.005  # a residual of about one grey level says nothing about the fit
+
 
 def colour_residuals(error: Tensor) -> Tensor:
     """Rendered minus photo [H, W, 3] -> the mean absolute difference [H, W]."""
@@ -40,6 +42,15 @@ class ResidualHistogram(nn.Module):
 
         Each is its bin's right edge. The released code takes the left, which empties the mask on an exact fit.
         """
-        cumulative = self.counts.cumsum(0)
-        edges = (torch.searchsorted(cumulative, shares * cumulative[-1]) + 1) / len(self.counts)
-        return torch.where(cumulative[-1] > 0, edges, 1.0)
+        return _quantiles(self.counts, shares)
+
+    def typical_residuals(self, shares: Tensor) -> Tensor:
+        """Quantiles that a flat backdrop cannot drag to nothing: its spike of exact fits is cut off."""
+        first, rest = self.counts[:1], self.counts[1:]
+        return _quantiles(torch.cat([first.minimum(rest.amax()), rest]), shares).clamp(min=NOISE)
+
+
+def _quantiles(counts: Tensor, shares: Tensor) -> Tensor:
+    cumulative = counts.cumsum(0)
+    edges = (torch.searchsorted(cumulative, shares * cumulative[-1]) + 1) / len(counts)
+    return torch.where(cumulative[-1] > 0, edges, 1.0)
