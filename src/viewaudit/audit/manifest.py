@@ -1,11 +1,10 @@
 """The manifest: which run records a profile's tables are made from."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from viewaudit.audit.spotless_plan import MAIN
-from viewaudit.files import to_json, write_text
+from viewaudit.files import read_json, to_json, write_text
 from viewaudit.runs.store import Run, RunStore
 
 MANIFEST = "manifest.json"
@@ -28,7 +27,7 @@ class Manifest:
 
 def read_manifest(path: Path, store: RunStore) -> Manifest:
     """Needs only the records, not their artefacts or the code that made them."""
-    stored, splats, others = json.loads(path.read_text(encoding="utf-8")), {}, {}
+    stored, splats, others = read_json(path), {}, {}
     for role, names in stored["runs"].items():
         kind, *rest = role.split("/")
         if kind == SPLATS:
