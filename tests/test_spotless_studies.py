@@ -8,7 +8,7 @@ import pytest
 import torch
 from synthetic import blob_capture, revealing_features
 
-from viewaudit.audit import spotless_plan, spotless_study
+from viewaudit.audit import spotless_study
 from viewaudit.audit.publishing import committed_laptop, splat_manifest, study
 from viewaudit.audit.splat_items import splat_items
 from viewaudit.audit.spotless_claims import COMPARISONS, spotless_verdicts
@@ -56,8 +56,7 @@ def test_made_up_evidence_decides_each_comparison_either_way(index, monkeypatch)
     monkeypatch.setattr("viewaudit.audit.spotless_claims.COMPARISONS", [own])
     rows = [(scene, method, seed, f"{scene} {seed}") for scene, method in PAIRS for seed in range(3)]
     items = pd.DataFrame(rows, columns=["scene", "method", "position", "unit"])
-    scenes = [own.first.scene] if own.first.scene else spotless_plan.LEVELS
-    raised = (items.method == own.first.method) & items.scene.isin(scenes)
+    raised = (items.method == own.first.method) & items.scene.isin(own.first.scenes)
     lowest, highest = own.bounds
     neutral = float(own.ratio)  # what the comparison gives when both sides are equal
     shifts = {

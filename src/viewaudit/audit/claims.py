@@ -1,34 +1,20 @@
-"""The rule that decides a claim, and Zero-1-to-3's claims, each of which says that one method beats another."""
+"""The rule that decides a claim, and the comparisons that it is applied to.
+
+Items have one row for each `scene`, `method` and `position`. Rows at one position are paired.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
-from viewaudit.audit.statistics import Interval, paired_difference
+from viewaudit.audit.statistics import Interval, interval, unpaired_difference
+
+ABOVE, SAME = (0, math.inf), (-0.3, 0.3)
 
 
-class Claim(NamedTuple):
-    key: str
-    statement: str
-    evidence: str  # "views" or "shapes"
-    better: str
-    worse: str
-    metric: str  # one for which more is better
-
-
-CLAIMS = (
-    Claim("Z1", "The model follows the relative camera", "views", "Zero-1-to-3", "flipped pose", "psnr"),
-    Claim("Z1", "The model follows the relative camera", "views", "Zero-1-to-3", "no move", "psnr"),
-    Claim("Z2", "Its views beat the baselines'", "views", "Zero-1-to-3", "Image Variations", "psnr"),
-    Claim("Z2", "Its views beat the baselines'", "views", "Zero-1-to-3", "copy the input", "psnr"),
-    Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "SJC-I", "iou"),
-    Claim("Z6", "Its shapes beat the baselines'", "shapes", "Zero-1-to-3", "input view only", "iou"),
-)
-
-
-def verdict(difference: Interval, bounds: tuple[float, float] = (0, math.inf)) -> str:
+def verdict(difference: Interval, bounds: tuple[float, float] = ABOVE) -> str:
     """A small setting can support a claim's direction, never its value. With no interval, neither side is true."""
     if difference.n == 0:
         return "not run"
@@ -38,10 +24,91 @@ def verdict(difference: Interval, bounds: tuple[float, float] = (0, math.inf)) -
     return "contradicted" if difference.high < lowest or difference.low > highest else "inconclusive"
 
 
-def verdicts(evidence: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+class Quantity(NamedTuple):
+    """One number for each position of a scene, or for each `unit` of several levels of one."""
+
+    method: str
+    scene: str | tuple[str, ...]
+    metric: str = "psnr"
+    less: str | None = None  # a second method, whose value is taken away
+
+    @property
+    def scenes(self) -> tuple[str, ...]:
+        return (self.scene,) if isinstance(self.scene, str) else self.scene
+
+    def values(self, items: pd.DataFrame) -> pd.Series:
+        def of(method: str) -> pd.Series:
+            own = items[(items.method == method) & items.scene.isin(self.scenes)]
+            paired = own.set_index("unit" if self.scenes[1:] else "position")
+            return paired[self.metric] if self.metric in paired else pd.Series(dtype=float)
+
+        return of(self.method) - of(self.less) if self.less else of(self.method)
+
+    def words(self) -> list[str]:
+        method = f"({self.method} minus {self.less})" if self.less else self.method
+        return [method, self.metric, f"on {'all levels' if self.scenes[1:] else self.scene}"]
+
+
+class Comparison(NamedTuple):
+    """It holds if the interval of `first` minus `second`, or of their ratio, lies within `bounds`."""
+
+    claim: str
+    statement: str
+    first: Quantity
+    second: Quantity | None = None
+    bounds: tuple[float, float] = ABOVE
+    ratio: bool = False
+    paired: bool = True
+
+    @property
+    def rule(self) -> str:
+        return "above 0" if self.bounds == ABOVE else "{:g} to {:g}".format(*self.bounds)
+
+    @property
+    def scenes(self) -> tuple[str, ...]:
+        return self.first.scenes + (self.second.scenes if self.second else ())
+
+    def measure(self, items: pd.DataFrame) -> tuple[Interval, float]:
+        """The interval, and the median."""
+        values = self.first.values(items).dropna()
+        if self.second:
+            second = self.second.values(items).dropna()
+            if not self.paired:
+                return unpaired_difference(values, second), values.median() - second.median()
+            values = (values / second if self.ratio else values - second).dropna()
+        return interval(values), values.median()
+
+    def describe(self) -> str:
+        """Names what differs between the two sides, and then what they share."""
+        if self.second is None:
+            return " ".join(self.first.words())
+        first, second = self.first.words(), self.second.words()
+        shared = [word for word in first if word in second]
+        sides = (" ".join(word for word in side if word not in shared) for side in (first, second))
+        difference = (" over " if self.ratio else " minus ").join(sides)
+        return f"{' '.join(shared)}: {difference}" if shared else difference
+
+
+def between(
+    claim: str,
+    statement: str,
+    first: str,
+    second: str,
+    scene: str | tuple[str, ...],
+    metric: str = "psnr",
+    bounds: tuple[float, float] = ABOVE,
+) -> Comparison:
+    """Of two methods, on the same scene and metric."""
+    return Comparison(claim, statement, Quantity(first, scene, metric), Quantity(second, scene, metric), bounds)
+
+
+def verdict_rows(comparisons: Iterable[Comparison], items: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for claim in CLAIMS:
-        difference = paired_difference(evidence[claim.evidence], claim.better, claim.worse, claim.metric)
-        row = {"claim": f"{claim.key}: {claim.statement}", "comparison": f"{claim.better} minus {claim.worse}"}
-        rows.append(row | {"metric": claim.metric, **difference._asdict(), "verdict": verdict(difference)})
-    return pd.DataFrame(rows).rename(columns={"mean": "measured"})
+    for comparison in comparisons:
+        found, median = comparison.measure(items)
+        rows.append(
+            {"claim": f"{comparison.claim}: {comparison.statement}", "comparison": comparison.describe()}
+            | {"rule": comparison.rule, "measured": found.mean, "median": median}
+            | {"low": found.low, "high": found.high, "n": found.n, "verdict": verdict(found, comparison.bounds)}
+        )
+    return pd.DataFrame(rows)

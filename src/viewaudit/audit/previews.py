@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from viewaudit.data.captures import Capture, View
-from viewaudit.data.images import open_image, write_image
+from viewaudit.data.images import open_image, write_animation, write_image
 from viewaudit.geometry.camera_paths import fly_through
 
 RENDERS, MASKS, FLIGHT, CURVES = PREVIEWS = "test-views.png", "mask-overlays.png", "fly-through.webp", "curves.png"
@@ -55,8 +55,7 @@ def _write_curves(path: Path, curves: dict[str, list[float]]) -> None:
 
 def _write_flight(path: Path, views: list[View], draw: Callable[[View], np.ndarray]) -> None:
     path_viewmats = fly_through(np.stack([view.viewmat for view in views]), FRAMES)
-    first, *rest = (Image.fromarray(draw(replace(views[0], viewmat=viewmat))) for viewmat in path_viewmats)
-    first.save(path, save_all=True, append_images=rest, duration=FRAME_MILLISECONDS, quality=85, method=0)
+    write_animation(path, (draw(replace(views[0], viewmat=viewmat)) for viewmat in path_viewmats), FRAME_MILLISECONDS)
 
 
 def write_previews(

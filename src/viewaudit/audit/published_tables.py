@@ -17,14 +17,19 @@ def published_label(cells: pd.DataFrame) -> str:
     return f"{first.paper}, {first.version}, {first.table}, on {first.dataset}. Source: {sources}"
 
 
+def measured_rows(items: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """One interval for each metric and method."""
+    summaries = {metric: summarise(items, metric) for metric in metrics}
+    return pd.concat(summaries, names=["metric", "method"]).rename(columns={"mean": "measured"}).reset_index()
+
+
 def beside(title: str, cells: pd.DataFrame, items: pd.DataFrame | None, metrics: Sequence[str], setting: str) -> Table:
     """Every published cell, then the methods that only we ran. With no items, `setting` says what a rerun needs."""
     rows = cells[["metric", "method", "value"]].rename(columns={"value": "published"})
     if items is None:
         rows = rows.assign(measured=float("nan"))
     else:
-        summaries = {metric: summarise(items, metric) for metric in metrics}
-        measured = pd.concat(summaries, names=["metric", "method"]).rename(columns={"mean": "measured"}).reset_index()
+        measured = measured_rows(items, metrics)
         order = pd.concat([rows, measured])[["metric", "method"]].drop_duplicates()
         rows = order.merge(rows, how="left").merge(measured, how="left").astype({"n": "Int64"})
         setting = f"here, with {setting}. {CAUTION}. The columns {INTERVALS}"

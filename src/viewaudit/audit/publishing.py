@@ -1,10 +1,11 @@
 """From a profile to its tables: those it computes, and the committed `laptop` ones for what it cannot afford."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from viewaudit.audit import spotless_study
+from viewaudit.audit import spotless_study, zero123_tables
 from viewaudit.audit.manifest import MANIFEST, Manifest, read_manifest
 from viewaudit.audit.spotless_plan import STUDIES
 from viewaudit.audit.spotless_tables import study_table, verdict_table
@@ -12,7 +13,7 @@ from viewaudit.audit.statistics import MIN_UNITS
 from viewaudit.audit.table_files import Table, write_table
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import Workbook
-from viewaudit.runs.store import RunStore
+from viewaudit.runs.store import Run, RunStore
 
 LAPTOP_RECORDS = Path(__file__).with_name("laptop")
 
@@ -24,7 +25,7 @@ def committed_laptop() -> Manifest:
 
 def _marked_as_committed(table: Table) -> Table:
     label = table.labels["measured"].replace("here,", "in the committed laptop runs, not by this notebook,", 1)
-    return replace(table, title=f"{table.title} [committed laptop result]", labels={"measured": label})
+    return replace(table, title=f"{table.title} [committed laptop result]", labels=table.labels | {"measured": label})
 
 
 def committed_study(name: str) -> Table:
@@ -49,6 +50,30 @@ def splat_verdicts(book: Workbook) -> Table:
     return verdict_table(spotless_study.all_splats(book))
 
 
+def _view_table(book: Workbook, roles: list[str], build: Callable[[dict[str, Run]], Table]) -> Table:
+    from viewaudit.audit.zero123_study import EVIDENCE, planned_roles
+
+    if set(roles) <= set(planned_roles(book)):
+        return build({role: EVIDENCE[role](book) for role in roles})
+    return _marked_as_committed(build(committed_laptop().others))
+
+
+def view_study(book: Workbook, role: str) -> Table:
+    """As `study`, for Zero-1-to-3: one of its studies by role, or a published table by name."""
+    if role in zero123_tables.PUBLISHED:
+        return _view_table(book, [zero123_tables.PUBLISHED[role][2]], partial(zero123_tables.published_beside, role))
+    return _view_table(book, [role], lambda runs: zero123_tables.study_table(role, runs[role]))
+
+
+def view_verdicts(book: Workbook, *claims: str) -> Table:
+    """The profile's own if it runs all that these claims need, and otherwise the committed ones."""
+    return _view_table(book, zero123_tables.roles_of(claims), partial(zero123_tables.verdict_table, claims=claims))
+
+
+def committed_view_verdicts() -> Table:
+    return _marked_as_committed(zero123_tables.verdict_table(committed_laptop().others))
+
+
 def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
     tables = build_tables(manifest)
     for name, table in tables.items():
@@ -63,11 +88,7 @@ def splat_manifest(book: Workbook) -> Manifest:
 
 def publish_tables(book: Workbook) -> dict[str, Table]:
     """Run whatever is still missing, then write `tables/<profile>/`."""
-    from viewaudit.audit import zero123_study
+    from viewaudit.audit.zero123_study import all_runs
 
-    others = {
-        "views": zero123_study.views(book),
-        "shapes": zero123_study.shapes(book),
-        "protocols": zero123_study.rescored_views(book),
-    }
-    return write_tables(book.out / "tables" / book.profile.name, replace(splat_manifest(book), others=others))
+    manifest = replace(splat_manifest(book), others=all_runs(book))
+    return write_tables(book.out / "tables" / book.profile.name, manifest)

@@ -31,6 +31,16 @@ def interval(values: pd.Series) -> Interval:
     return Interval(mean, mean - margin, mean + margin, count)
 
 
+def unpaired_difference(first: pd.Series, second: pd.Series) -> Interval:
+    """Welch's interval. `n` is the smaller count."""
+    from scipy.stats import ttest_ind
+
+    count, mean = min(len(first), len(second)), float(first.mean() - second.mean())
+    if count < MIN_UNITS or not np.isfinite(mean):
+        return Interval(mean, np.nan, np.nan, count)
+    return Interval(mean, *ttest_ind(first, second, equal_var=False).confidence_interval(), count)  # type: ignore[call-arg]
+
+
 def _by_unit(items: pd.DataFrame, method: str, metric: str) -> pd.Series:
     own = items[items.method == method]
     return own[metric].astype(float).groupby(own.unit).mean()

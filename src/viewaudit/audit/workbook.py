@@ -19,8 +19,9 @@ class Workbook:
     out: Path
 
     def __post_init__(self) -> None:
-        splatting = self.profile.splatting
-        require_outside(self.out, self.profile.objects.folder, splatting.clutter, *splatting.captures)
+        profile, splatting = self.profile, self.profile.splatting
+        tested = (folder for own in (profile.objects, profile.scenes) for folder in (own.folder, own.point_e, own.mcc))
+        require_outside(self.out, *tested, profile.finetuning.folder, splatting.clutter, *splatting.captures)
 
     @property
     def store(self) -> RunStore:

@@ -1,29 +1,38 @@
-"""Which Zero-1-to-3 runs a profile calls for. Each function fetches its run from the store, or computes it."""
+"""The Zero-1-to-3 scores that a profile calls for. Each function fetches its run from the store, or computes it."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from itertools import product
 
-from viewaudit.audit.experiments import finetuning, mesh_scores, novel_views, reconstruction, rescoring
+from viewaudit.audit import zero123_plan as plan
+from viewaudit.audit import zero123_trainings
+from viewaudit.audit.experiments import consistency, mesh_scores, rescoring
+from viewaudit.audit.experiments.finetuning import MODEL
+from viewaudit.audit.experiments.novel_views import NovelViews, Sampler, novel_views
 from viewaudit.audit.experiments.objects import ObjectSet
+from viewaudit.audit.experiments.reconstruction import Fields
+from viewaudit.audit.method_names import DIET, FIELD_METHODS, FLIPPED, MCC, OURS, POINT_E, SJC_I, STILL, VARIATIONS
 from viewaudit.audit.workbook import Workbook
-from viewaudit.data.mesh_files import find_meshes
+from viewaudit.audit.zero123_fields import field_runs, fields_setting, stored_fields
+from viewaudit.errors import choose
 from viewaudit.metrics.perceptual import trunk_file
+from viewaudit.runs.profiles import Objects
 from viewaudit.runs.store import Run
-from viewaudit.zero123.checkpoints import model_file
-from viewaudit.zero123.meshing import DEFAULT_RULE, PAPER_RULE, ExportRule
-from viewaudit.zero123.sjc import SjcConfig
-from viewaudit.zero123.training import TrainingConfig
+from viewaudit.zero123.checkpoints import model_config, model_file, model_label
+from viewaudit.zero123.meshing import DEFAULT_RULE, PAPER_RULE, PAPER_SCENE_RULE, ExportRule
 
-BASE = "small-base"
-SHAPE_METHODS = ("Zero-1-to-3", "SJC-I", "input view only")
-SWEPT_THRESHOLDS = (0.5, 1.0, 2.0, 4.0, 8.0, 12.0, 16.0, 24.0, 32.0)
+FLIP, STAY = (-1, -1, 1), (0, 0, 0)
+
+
+def _object_set(book: Workbook, chosen: Objects) -> ObjectSet:
+    builtin = tuple(range(chosen.count or chosen.builtin))
+    objects = ObjectSet(builtin, chosen.targets, model_config(book.profile.model).cameras, chosen.folder, chosen.up)
+    return objects.only(*objects.whole_folder().indices[: chosen.count]) if chosen.folder else objects
 
 
 def scored_objects(book: Workbook) -> ObjectSet:
-    objects = book.profile.objects
-    if objects.folder is None:
-        return ObjectSet(tuple(range(objects.count or objects.builtin)))
-    return ObjectSet(tuple(range(len(find_meshes(objects.folder))))[: objects.count], objects.folder, objects.up)
+    return _object_set(book, book.profile.objects)
 
 
 def reconstructed_objects(book: Workbook) -> ObjectSet:
@@ -31,57 +40,121 @@ def reconstructed_objects(book: Workbook) -> ObjectSet:
     return objects.only(*objects.indices[: book.profile.reconstruction.objects])
 
 
-def _views(book: Workbook, model: Path, methods: tuple[str, ...]) -> Run:
-    files = model, model_file(BASE), trunk_file("vgg")
-    config = novel_views.NovelViews(*files, scored_objects(book), book.profile.objects.targets, methods)
-    return book.store.run(novel_views.novel_views, config)
+def scored_scenes(book: Workbook) -> ObjectSet:
+    """With no folder of scenes, they are heaps of the profile's own meshes, or of built-in objects."""
+    scenes, objects = _object_set(book, book.profile.scenes), scored_objects(book)
+    if scenes.folder:
+        return scenes
+    return replace(scenes, heaped=True, folder=None if objects.renders else objects.folder, up=objects.up)
+
+
+def _sampling_setting(model: str, label: str | None = None) -> str:
+    config = model_config(model)
+    sizes = f"{config.image_size} px, {config.sampling_steps} DDIM steps, guidance {config.guidance:g}"
+    return f"the model {label or model_label(model_file(model))} ({sizes})"
+
+
+def _views(book: Workbook, objects: ObjectSet, samplers: list[Sampler], setting: str, *fields: Fields) -> Run:
+    size = model_config(samplers[0].model).image_size
+    return book.store.run(novel_views, NovelViews(objects, size, tuple(samplers), trunk_file("vgg"), setting, fields))
 
 
 def views(book: Workbook) -> Run:
-    return _views(book, model_file(book.profile.model), novel_views.METHODS)
+    """Every scored object, with the controls."""
+    model, base = model_file(book.profile.model), model_file(book.profile.base_model)
+    samplers = [Sampler(OURS, model), Sampler(FLIPPED, model, FLIP), Sampler(STILL, model, STAY)]
+    samplers.append(Sampler(VARIATIONS, base, STAY))
+    return _views(book, scored_objects(book), samplers, _sampling_setting(book.profile.model))
 
 
-def finetuned(book: Workbook) -> Run:
-    sizes = book.profile.finetuning
-    config = finetuning.Finetuning(model_file(BASE), sizes.objects, TrainingConfig(sizes.steps, sizes.batch_size))
-    return book.store.run(finetuning.finetune, config)
+def baseline_views(book: Workbook, objects: ObjectSet | None = None) -> Run:
+    """Two baselines need a field for each object, so all methods are compared on the reconstructed objects alone."""
+    objects, profile = objects or reconstructed_objects(book), book.profile
+    samplers = [Sampler(OURS, model_file(profile.model)), Sampler(VARIATIONS, model_file(profile.base_model), STAY)]
+    setting = f"{_sampling_setting(profile.model)}, and {fields_setting(book, baselines=True)},"
+    return _views(book, objects, samplers, setting, *stored_fields(book, objects, SJC_I, DIET))
+
+
+def sampling_views(book: Workbook) -> Run:
+    model = model_file(book.profile.model)
+    samplers = [Sampler(name, model, changes=changes) for name, changes in plan.SAMPLING.items()]
+    return _views(book, scored_objects(book), samplers, f"the model {model_label(model)}")
 
 
 def finetuned_views(book: Workbook) -> Run:
-    return _views(book, finetuned(book).folder / finetuning.MODEL, ("Zero-1-to-3", "flipped pose", "copy the input"))
+    model = zero123_trainings.finetuned(book).folder / MODEL
+    samplers = [Sampler(OURS, model), Sampler(FLIPPED, model, FLIP)]
+    return _views(book, scored_objects(book), samplers, _sampling_setting(str(model), "fine-tuned here"))
 
 
-def fields(book: Workbook, method: str = "Zero-1-to-3") -> list[Run]:
-    sizes, objects = book.profile.reconstruction, reconstructed_objects(book)
-    sjc = SjcConfig(sizes.steps, sizes.resolution, prior=method != "input view only")
-    model = model_file(BASE if method == "SJC-I" else book.profile.model)
-    configs = [reconstruction.Reconstruction(model, objects.only(index), sjc) for index in objects.indices]
-    return [book.store.run(reconstruction.sjc_field, config) for config in configs]
-
-
-def _mesh_scores(book: Workbook, methods: tuple[str, ...], rules: list[ExportRule], export: str) -> Run:
-    sizes, objects = book.profile.reconstruction, reconstructed_objects(book)
-    files = tuple((m, tuple(run.folder / reconstruction.FIELD for run in fields(book, m))) for m in methods)
-    setting = (
-        f"the model {Path(book.profile.model).stem} and {sizes.steps} SJC steps on an RGB grid of side "
-        f"{sizes.resolution}, on {len(objects.indices)} {objects.label}; {export}; shape protocol viewaudit"
+def training_views(book: Workbook) -> Run:
+    runs = zero123_trainings.ablations(book)
+    models = {name: run.folder / MODEL for name, run in runs.items()}
+    base = models.pop(zero123_trainings.BASE, None) or model_file(book.profile.base_model)
+    samplers = [Sampler(name, model) for name, model in models.items()]
+    samplers += [Sampler(FLIPPED, models[plan.ALL_OBJECTS], FLIP), Sampler(VARIATIONS, base, STAY)]
+    full = runs[plan.ALL_OBJECTS].config
+    source = f"objects from {full['renders']['name']}" if full["renders"] else "built-in objects"
+    label = (
+        f"of one training for each row, for {full['training']['steps']:,} steps of {full['training']['batch_size']} "
+        f"on up to {full['objects']:,} {source}"
     )
-    config = mesh_scores.MeshScoring(objects, files, tuple(rules), setting, controls=len(methods) > 1)
+    return _views(book, scored_objects(book), samplers, _sampling_setting(str(models[plan.ALL_OBJECTS]), label))
+
+
+def _shapes_setting(book: Workbook, objects: ObjectSet, export: str, baselines: bool = False) -> str:
+    model, fields = model_label(model_file(book.profile.model)), fields_setting(book, baselines)
+    return f"the model {model} and {fields}, on {objects.label}; {export}; shape protocol viewaudit"
+
+
+def _mesh_scores(
+    book: Workbook, objects: ObjectSet, methods: tuple[str, ...], rule: ExportRule, rivals: Objects | None = None
+) -> Run:
+    """With `rivals`, the controls and any of their output files are scored too."""
+    folders = {POINT_E: rivals.point_e, MCC: rivals.mcc} if rivals else {}
+    outputs = tuple((name, folder) for name, folder in folders.items() if folder)
+    export = f"colours cut at density {DEFAULT_RULE.threshold:g}"
+    export += f", and latents at {rule.threshold:g} times the mean" * bool(model_config(book.profile.model).vae)
+    export += "; output files turned to their best fit to the truth" * bool(outputs)
+    fields, setting = stored_fields(book, objects, *methods), _shapes_setting(book, objects, export, bool(rivals))
+    config = mesh_scores.MeshScoring(objects, fields, rule, setting, outputs, controls=bool(rivals))
     return book.store.run(mesh_scores.mesh_scores, config)
 
 
 def shapes(book: Workbook) -> Run:
-    return _mesh_scores(book, SHAPE_METHODS, [DEFAULT_RULE], f"meshes cut at density {DEFAULT_RULE.threshold:g}")
+    return _mesh_scores(book, reconstructed_objects(book), FIELD_METHODS, PAPER_RULE, book.profile.objects)
 
 
-def threshold_sweep(book: Workbook) -> Run:
-    swept = [replace(DEFAULT_RULE, threshold=t, erosion=e) for e in (0.0, PAPER_RULE.erosion) for t in SWEPT_THRESHOLDS]
-    return _mesh_scores(book, SHAPE_METHODS[:1], [*swept, PAPER_RULE], "swept export rules")
+def scene_shapes(book: Workbook) -> Run:
+    return _mesh_scores(book, scored_scenes(book), FIELD_METHODS, PAPER_SCENE_RULE, book.profile.scenes)
+
+
+def _variant_shapes(methods: tuple[str, ...], book: Workbook) -> Run:
+    return _mesh_scores(book, reconstructed_objects(book), methods, PAPER_RULE)
+
+
+def export_sweep(book: Workbook) -> Run:
+    rules = [
+        (plan.SWEPT, ExportRule(threshold, smoothing=smoothing, erosion=erosion))
+        for smoothing, erosion, threshold in product(plan.SMOOTHINGS, plan.EROSIONS, plan.THRESHOLDS)
+    ]
+    rules += [(plan.PAPER_EXPORT, PAPER_RULE), (plan.NOT_ERODED, replace(PAPER_RULE, erosion=0.0))]
+    rules.append((plan.DEFAULT_EXPORT, DEFAULT_RULE))
+    objects = reconstructed_objects(book)
+    (fields,), setting = stored_fields(book, objects, OURS), _shapes_setting(book, objects, "swept export rules")
+    return book.store.run(mesh_scores.export_sweep, mesh_scores.ExportSweep(objects, fields, tuple(rules), setting))
+
+
+def _consistency(experiment: Callable[..., dict[str, object]], book: Workbook) -> Run:
+    model = book.profile.model
+    return book.store.run(
+        experiment, consistency.Consistency(model_file(model), scored_objects(book), _sampling_setting(model))
+    )
 
 
 def rescored_views(book: Workbook) -> Run:
     run = views(book)
-    predictions, truths = (run.folder / "views" / kind for kind in ("Zero-1-to-3", "truth"))
+    predictions, truths = (run.folder / "views" / kind for kind in (OURS, "truth"))
     setting = run.values["setting"].removesuffix("; protocol viewaudit")
     return book.store.run(rescoring.rescore, rescoring.Rescoring(predictions, truths, trunk_file("vgg"), setting))
 
@@ -90,3 +163,44 @@ def frechet_distances(book: Workbook) -> Run:
     return book.store.run(
         rescoring.frechet_study, rescoring.FrechetStudy(views(book).folder / "views", trunk_file("vgg"))
     )
+
+
+# By the role that each has in a manifest.
+EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
+    "views": views,
+    "baselines": baseline_views,
+    "shapes": shapes,
+    "protocols": rescored_views,
+    "sampling": sampling_views,
+    "hidden": partial(_consistency, consistency.hidden_sides),
+    "loop": partial(_consistency, consistency.view_loop),
+    "thresholds": export_sweep,
+    "scene-views": lambda book: baseline_views(book, scored_scenes(book)),
+    "scene-shapes": scene_shapes,
+    "regularisers": partial(_variant_shapes, tuple(plan.REGULARISERS)),
+    "next-photo": partial(_variant_shapes, plan.PHOTOS),
+    "training": training_views,
+}
+
+
+def planned_roles(book: Workbook) -> list[str]:
+    """Those of the profile's studies, less any that need new cameras when the user's objects are finished renders."""
+    chosen = book.profile.zero123.studies
+    studies = [choose("study", name, plan.STUDIES) for name in (plan.STUDIES if chosen is None else chosen)]
+    impossible = plan.NEEDS_NEW_CAMERAS if scored_objects(book).renders else ()
+    return [*plan.ALWAYS, *(role for roles in studies for role in roles if role not in impossible)]
+
+
+def all_runs(book: Workbook) -> dict[str, Run]:
+    """The evidence by role, and then the fields and trainings behind it."""
+    roles = planned_roles(book)
+    runs = {role: EVIDENCE[role](book) for role in roles}
+    methods = [*FIELD_METHODS, *plan.REGULARISERS] if "regularisers" in roles else [*FIELD_METHODS]
+    sets = [("objects", reconstructed_objects(book), methods + [*plan.PHOTOS] * ("next-photo" in roles))]
+    sets += [("scenes", scored_scenes(book), [*FIELD_METHODS])] * ("scene-shapes" in roles)
+    for kind, objects, own in sets:
+        for method in own:
+            runs |= {f"fields/{kind}/{method}/{n}": run for n, run in enumerate(field_runs(book, objects, method))}
+    if "training" in roles:
+        runs |= {f"trainings/{name}": run for name, run in zero123_trainings.ablations(book).items()}
+    return runs

@@ -52,15 +52,17 @@ def score_mesh(
     reference_up: Up = "z",
     as_json: AsJson = False,
 ) -> None:
-    """Chamfer distance and volume IoU between two meshes. Nothing is aligned: they must face the same way."""
-    from viewaudit.data.mesh_files import read_mesh
+    """Chamfer distance and volume IoU between two meshes or point clouds. Nothing is aligned: they must face alike."""
+    from viewaudit.data.point_clouds import read_shape
     from viewaudit.metrics.shapes import SHAPE_PROTOCOLS, score_meshes
 
     protocols = _selected(protocol, SHAPE_PROTOCOLS)
-    meshes = read_mesh(prediction, prediction_up, textured=False), read_mesh(reference, reference_up, textured=False)
+    meshes = read_shape(prediction, prediction_up), read_shape(reference, reference_up)
     reasons = {"iou": "Neither mesh encloses a cell of the grid.", "chamfer": "The cameras do not see the prediction."}
+    cloud = {"note": "a cloud fills only the cells that hold a point"} if any(own.is_cloud for own in meshes) else {}
     rows = [
         {"protocol": own.name, "metric": metric, "value": value, "n": 1}
+        | (cloud if metric == "iou" else {})
         | ({"value": None, "n": 0, "note": reasons[metric]} if math.isnan(value) else {})
         for own in protocols
         for metric, value in score_meshes(*meshes, own).items()

@@ -1,6 +1,7 @@
 """The one reader and writer of image files."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -74,3 +75,10 @@ def write_image(path: Path, image: np.ndarray) -> None:
     """[H, W] or [H, W, 3 or 4], as uint8 or in [0, 1]."""
     with atomic_write(path) as draft:
         Image.fromarray(to_uint8(image)).save(draft, compress_level=1)
+
+
+def write_animation(path: Path, frames: Iterable[np.ndarray], milliseconds: int) -> None:
+    """A looping .webp or .png, of frames [H, W, 3] uint8."""
+    first, *rest = map(Image.fromarray, frames)
+    with atomic_write(path) as draft:
+        first.save(draft, save_all=True, append_images=rest, duration=milliseconds, quality=85, method=0)

@@ -28,17 +28,21 @@ def find_meshes(folder: Path) -> list[Path]:
     return paths
 
 
-def read_mesh(path: Path, up: str = "z", textured: bool = True) -> Mesh:
-    """With +z up. `up` names the file's own up axis, which no format states reliably."""
+def load_parts(path: Path, textured: bool) -> list[Any]:
+    """trimesh's meshes and point clouds, placed as the file says."""
     import trimesh
 
-    turn = choose("up axis", up, TURNS_TO_Z_UP)
     require_file(path, "mesh")
     try:
-        parts = trimesh.load_scene(path, process=False, skip_materials=not textured).dump()
+        return trimesh.load_scene(path, process=False, skip_materials=not textured).dump()
     except Exception as error:  # each of trimesh's parsers fails in its own way
         raise UserError(f"Cannot read the mesh {path}: {error}") from error
-    parts = [part for part in parts if isinstance(part, trimesh.Trimesh) and part.area > 0]
+
+
+def read_mesh(path: Path, up: str = "z", textured: bool = True) -> Mesh:
+    """With +z up. `up` names the file's own up axis, which no format states reliably."""
+    turn = choose("up axis", up, TURNS_TO_Z_UP)
+    parts = [part for part in load_parts(path, textured) if hasattr(part, "faces") and part.area > 0]
     if not parts or not all(np.isfinite(part.vertices).all() for part in parts):
         raise UserError(f"{path} holds no surface: it is empty, a point cloud, or has vertices that are not finite.")
     meshes = [

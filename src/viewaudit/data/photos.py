@@ -1,6 +1,7 @@
 """Framing one photo of an object as the training views are framed."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,13 +10,27 @@ from viewaudit.data.images import over, read_rgba, to_uint8
 from viewaudit.errors import UserError
 
 OBJECT_SHARE = 0.62  # the median extent of a built-in object in its training views
+DEMO_SHARE = 200 / 256  # the released demo's
+BRIGHTEST = 0.78  # of a colour's darkest channel. The small model takes anything whiter for background
 WHITE = 0.94  # JPEG ringing and paper-white stay above this
 
 
-def frame_photo(path: Path, size: int) -> np.ndarray:
-    """A cut-out, or a photo on white -> [size, size, 3] uint8: the object centred on white, with its aspect kept."""
-    rgba = read_rgba(path)
-    image, foreground = over(rgba), rgba[..., 3] > 0.5
+class Framed(NamedTuple):
+    picture: np.ndarray  # [size, size, 3] uint8
+    dimmed: float  # what the object's colours were multiplied by
+
+
+def frame_photo(path: Path, size: int, share: float = OBJECT_SHARE, brightest: float = 1) -> Framed:
+    """The object of a cut-out or a photo on white, centred on white with its aspect kept.
+
+    A cut-out is dimmed until nearly all of it is within `brightest`, so that its white parts stand out.
+    """
+    rgba, dimmed = read_rgba(path), 1.0
+    foreground = rgba[..., 3] > 0.5
+    if foreground.any() and not foreground.all():
+        dimmed = brightest / max(brightest, float(np.quantile(rgba[foreground, :3].min(axis=-1), 0.95)))
+        rgba[..., :3] *= dimmed
+    image = over(rgba)
     if foreground.all():
         foreground = image.min(axis=-1) < WHITE
         border = np.concatenate([foreground[0], foreground[-1], foreground[:, 0], foreground[:, -1]])
@@ -26,7 +41,8 @@ def frame_photo(path: Path, size: int) -> np.ndarray:
 
     rows, columns = np.flatnonzero(foreground.any(axis=1)), np.flatnonzero(foreground.any(axis=0))
     crop = Image.fromarray(to_uint8(image[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]))
-    side = round(max(crop.size) / OBJECT_SHARE)
+    side = round(max(crop.size) / share)
     canvas = Image.new("RGB", (side, side), "white")
     canvas.paste(crop, ((side - crop.width) // 2, (side - crop.height) // 2))
-    return np.array(canvas.resize((size, size), Image.Resampling.BOX if side >= size else Image.Resampling.BICUBIC))
+    method = Image.Resampling.BOX if side >= size else Image.Resampling.BICUBIC
+    return Framed(np.array(canvas.resize((size, size), method)), dimmed)

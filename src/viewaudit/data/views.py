@@ -20,6 +20,10 @@ class ObjectViews:
     images: np.ndarray  # [N, V, H, W, 3] uint8
     orbits: np.ndarray  # [N, V, 3]
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        return len(self.orbits), self.orbits.shape[1]
+
 
 def random_light(rng: np.random.Generator) -> Light:
     """Somewhere overhead. As in the paper, all views of an object share one light."""
@@ -42,17 +46,17 @@ def random_views(meshes: Sequence[Mesh], views: int, size: int, band: CameraBand
     return ObjectViews(images, orbits)
 
 
-def _training_task(indices: range, views: int, size: int, band: CameraBand) -> ObjectViews:
-    meshes = [builtin_object(index, TRAINING_SEED) for index in indices]
-    return random_views(meshes, views, size, band, seed=indices.start)
+def _training_task(indices: range, first: int, views: int, size: int, band: CameraBand) -> ObjectViews:
+    meshes = [builtin_object(first + index, TRAINING_SEED) for index in indices]
+    return random_views(meshes, views, size, band, seed=first + indices.start)
 
 
-def training_views(objects: int, views: int, size: int, band: CameraBand) -> ObjectViews:
-    """The first `objects` built-in training objects. A smaller set is a prefix of a larger one."""
+def training_views(objects: int, views: int, size: int, band: CameraBand, first: int = 0) -> ObjectViews:
+    """So many built-in training objects, from the `first` on. A smaller set is a prefix of a larger one."""
     tasks = [range(start, min(start + OBJECTS_PER_TASK, objects)) for start in range(0, objects, OBJECTS_PER_TASK)]
     # Composing objects is Python-bound, so large sets need processes; small ones would not repay starting them.
     pool = joblib.Parallel(n_jobs=-1 if len(tasks) > 8 else 1, return_as="generator")
-    finished = pool(joblib.delayed(_training_task)(task, views, size, band) for task in tasks)
+    finished = pool(joblib.delayed(_training_task)(task, first, views, size, band) for task in tasks)
     result = ObjectViews(np.empty((objects, views, size, size, 3), np.uint8), np.empty((objects, views, 3)))
     for task, part in zip(tasks, progress(finished, "rendering objects", len(tasks)), strict=True):
         result.images[task.start : task.stop], result.orbits[task.start : task.stop] = part.images, part.orbits

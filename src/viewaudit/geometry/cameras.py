@@ -103,6 +103,12 @@ class CameraBand:
     def middle_radius(self) -> float:
         return math.fsum(self.radius) / 2
 
+    def holds(self, orbits: np.ndarray) -> np.ndarray:
+        """[..., 3] -> [...] bool."""
+        found = np.stack([90 - np.degrees(orbits[..., 0]), orbits[..., 2]], axis=-1)
+        low, high = np.transpose([self.elevation, self.radius])
+        return ((low - 1e-4 <= found) & (found <= high + 1e-4)).all(axis=-1)
+
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Orbits [count, 3]."""
         return orbit_from_degrees(

@@ -8,15 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+
+
 @dataclass(frozen=True)
 class Mesh:
-    """A surface point's colour is its texel times its interpolated vertex colour."""
+    """A surface point's colour is its texel times its interpolated vertex colour. A point cloud has no faces."""
 
     vertices: np.ndarray  # [V, 3]
     faces: np.ndarray  # [F, 3], anticlockwise seen from outside
     uvs: np.ndarray | None = None  # [V, 2]; (0, 0) is the texture's top left corner, and it repeats
     texture: np.ndarray = field(default_factory=lambda: np.full((1, 1, 3), 255, np.uint8))  # [H, W, 3] uint8
     colours: np.ndarray | None = None  # [V, 3] in [0, 1]
+
+    @classmethod
+    def cloud(cls, points: np.ndarray) -> Self:
+        return cls(np.asarray(points, float), np.empty((0, 3), int))
+
+    @property
+    def is_cloud(self) -> bool:
+        return not len(self.faces)
 
     @property
     def vertex_uvs(self) -> np.ndarray:
@@ -40,8 +52,22 @@ class Mesh:
     @property
     def normals(self) -> np.ndarray:
         """[F, 3]: unit normals, and zero for faces with no area."""
-        normals = self.area_normals
-        return normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-30)
+        return _unit(self.area_normals)
+
+    @property
+    def vertex_normals(self) -> np.ndarray:
+        """[V, 3]: unit normals, averaged by area."""
+        normals = np.zeros_like(self.vertices)
+        np.add.at(normals, self.faces, self.area_normals[:, None])
+        return _unit(normals)
+
+    def surface_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """[count, 3], uniform by area. A cloud gives its own points, and fewer if it has fewer."""
+        if self.is_cloud:
+            return rng.permutation(self.vertices)[:count]
+        areas = np.linalg.norm(self.area_normals, axis=1)
+        corners = self.vertices[self.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
+        return np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), corners)
 
     def moved(self, offset: ArrayLike) -> Self:
         return replace(self, vertices=self.vertices + np.asarray(offset))
@@ -55,6 +81,9 @@ class Mesh:
         rotation = np.eye(3)
         rotation[first, first] = rotation[second, second] = np.cos(radians)
         rotation[second, first], rotation[first, second] = np.sin(radians), -np.sin(radians)
+        return self.rotated(rotation)
+
+    def rotated(self, rotation: np.ndarray) -> Self:
         return replace(self, vertices=self.vertices @ rotation.T)
 
     def painted(self, colour: ArrayLike) -> Self:

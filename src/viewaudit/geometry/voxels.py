@@ -8,12 +8,23 @@ from viewaudit.geometry.meshes import Mesh
 _NUDGE = np.array([1.1e-6, 2.3e-6, 3.7e-6])  # in cells: keeps rays off the edges and diagonals of aligned meshes
 
 
+def point_cells(points: np.ndarray, resolution: int, half_side: float) -> tuple[np.ndarray, ...]:
+    """[N, 3] -> the x, y and z indices of the nearest cells, in a grid that spans ±half_side."""
+    return tuple(((points / (2 * half_side) + 0.5) * resolution).clip(0, resolution - 1).astype(int).T)
+
+
 def solid_voxels(mesh: Mesh, resolution: int, half_side: float) -> np.ndarray:
     """[R, R, R] bool, indexed by x, y, z: is each cell's centre inside? The grid spans ±half_side.
 
     A point is inside when its winding number is not zero along at least four of the six axis directions. So parts may
-    overlap, seams may be split, and a hole or two does not empty the solid.
+    overlap, seams may be split, and a hole or two does not empty the solid. A point cloud fills the cells it is in.
     """
+    if mesh.is_cloud:
+        cells = np.zeros((resolution,) * 3, bool)
+        cells[
+            point_cells(mesh.vertices[np.abs(mesh.vertices).max(axis=1) <= half_side + 1e-9], resolution, half_side)
+        ] = True
+        return cells
     in_cells = (mesh.vertices / (2 * half_side) + 0.5) * resolution - 0.5 + _NUDGE
     votes = np.zeros((resolution,) * 3, np.int8)
     for axis in range(3):

@@ -51,13 +51,6 @@ def volume_iou(first: Mesh, second: Mesh, resolution: int, half_side: float) -> 
     return float((a & b).sum() / union) if (union := (a | b).sum()) else float("nan")
 
 
-def surface_points(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
-    """[count, 3], uniform by area."""
-    areas = np.linalg.norm(mesh.area_normals, axis=1)
-    corners = mesh.vertices[mesh.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
-    return np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), corners)
-
-
 def visible_points(mesh: Mesh) -> np.ndarray:
     """SyncDreamer's: what 16 depth maps of 256² at 30° elevation see, averaged in cells of 0.01."""
     from viewaudit.geometry.raycast import RayCaster
@@ -84,8 +77,10 @@ def score_meshes(
 
     def points(mesh: Mesh) -> np.ndarray:
         if protocol.points == "surface":
-            return protocol.scale * surface_points(mesh, protocol.count, rng)
-        return protocol.scale * (mesh.vertices if protocol.points == "vertices" else visible_points(mesh))
+            return protocol.scale * mesh.surface_points(protocol.count, rng)
+        return protocol.scale * (
+            mesh.vertices if protocol.points == "vertices" or mesh.is_cloud else visible_points(mesh)
+        )
 
     first, second = points(prediction), points(reference)
     scores = {"chamfer": chamfer(first, second, protocol.squared, protocol.halved) if len(first) else float("nan")}

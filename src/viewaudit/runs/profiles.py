@@ -19,6 +19,7 @@ def _existing_folder(name: Any, info: ValidationInfo) -> Path:
 Folder = Annotated[Path, BeforeValidator(_existing_folder)]  # relative to the file that names it
 _ONE_OR_MANY = BeforeValidator(lambda value: value if value is None or isinstance(value, list | tuple) else [value])
 Folders = Annotated[tuple[Folder, ...], _ONE_OR_MANY]
+Studies = Annotated[tuple[str, ...] | None, _ONE_OR_MANY]  # None: all
 
 
 class _Section(BaseModel):
@@ -28,23 +29,41 @@ class _Section(BaseModel):
 class Objects(_Section):
     """The objects whose novel views are scored."""
 
-    folder: Folder | None = None  # of meshes; None: built-in objects
+    folder: Folder | None = None  # of meshes, or of renders with their cameras; None: built-in objects
     up: Literal["z", "y"] = "z"
-    count: PositiveInt | None = None  # None: every mesh in the folder, or `builtin` built-in objects
+    count: PositiveInt | None = None  # None: every one in the folder, or `builtin` built-in objects
     builtin: PositiveInt = 16
     targets: PositiveInt = 3
+    point_e: Folder | None = None  # of that method's outputs, named as the objects are
+    mcc: Folder | None = None
 
 
 class Finetuning(_Section):
+    folder: Folder | None = None  # of renders in Objaverse's layout; None: built-in objects
     objects: PositiveInt = 400
+    views: Annotated[int, Field(ge=2)] = 12
     steps: PositiveInt = 100
     batch_size: PositiveInt = 32
+
+
+class Ablations(_Section):
+    """The trainings that vary data, pre-training and conditioning."""
+
+    miniature: bool = True  # False: they start from `base_model`, with the sizes of `finetuning`
+    objects: PositiveInt = 8000
+    steps: PositiveInt = 2800
+    batch_size: PositiveInt = 64
 
 
 class Reconstruction(_Section):
     objects: PositiveInt = 3
     steps: PositiveInt = 100
     resolution: Annotated[int, Field(ge=8, le=200)] = 32
+    semantic_encoder: Literal["dinov2", "clip"] = "dinov2"  # of the DietNeRF-style baseline
+
+
+class Zero123(_Section):
+    studies: Studies = ("sampling", "hidden", "loop", "thresholds")
 
 
 class Splatting(_Section):
@@ -62,7 +81,7 @@ class Splatting(_Section):
     recipe: str = "paper"
     features: str = "auto"
     feature_side: Annotated[int, Field(ge=56)] = 336
-    studies: Annotated[tuple[str, ...] | None, _ONE_OR_MANY] = ("masks", "clean", "ablations")  # None: all
+    studies: Studies = ("masks", "clean", "ablations")
 
 
 class Profile(_Section):
@@ -70,10 +89,14 @@ class Profile(_Section):
 
     name: str = "quick"
     model: str = "small"
+    base_model: str = "small-base"
     builtin_data: bool = True  # False: the user must supply objects and captures
     objects: Objects = Objects()
+    scenes: Objects = Objects(builtin=3)  # of many objects each
     finetuning: Finetuning = Finetuning()
+    ablations: Ablations = Ablations()
     reconstruction: Reconstruction = Reconstruction()
+    zero123: Zero123 = Zero123()
     splatting: Splatting = Splatting()
 
 
@@ -81,17 +104,22 @@ PROFILES = {
     "quick": Profile(),
     "laptop": Profile(
         name="laptop",
-        objects=Objects(builtin=200, targets=4),
-        finetuning=Finetuning(objects=10_000, steps=4000, batch_size=64),
-        reconstruction=Reconstruction(objects=40, steps=200),
+        objects=Objects(builtin=64, targets=4),
+        scenes=Objects(builtin=12, targets=4),
+        finetuning=Finetuning(objects=2000, steps=600),
+        reconstruction=Reconstruction(objects=20, steps=200),
+        zero123=Zero123(studies=None),
         splatting=Splatting(views=96, width=128, steps=1200, seeds=3, feature_side=448, studies=None),
     ),
     "paper": Profile(
         name="paper",
         builtin_data=False,
         objects=Objects(targets=16),
+        scenes=Objects(builtin=20, count=20, targets=16),
         finetuning=Finetuning(objects=160_000, steps=58_500, batch_size=512),
         reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
+        ablations=Ablations(miniature=False),
+        zero123=Zero123(studies=None),
         splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700, studies=None),
     ),
 }
@@ -112,7 +140,7 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
     for key, value in _flatten(overrides).items():
         if value is None and isinstance(settings.get(key), dict):  # a section whose keys are commented out
             continue
-        if key == "model" and (folder / str(value)).is_file():
+        if key in ("model", "base_model") and (folder / str(value)).exists():
             value = str((folder / str(value)).resolve())
         if key not in PROFILE_KEYS:
             raise unknown_name("profile key", key, PROFILE_KEYS)

@@ -12,20 +12,12 @@ from torch.nn import functional
 
 from viewaudit.devices import default_device, mixed_precision
 from viewaudit.networks import DINOV2, STABLE_DIFFUSION
+from viewaudit.weight_files import load_transformer, standardised
 
 PATCH = 14
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SD_SIDE, SD_TIMESTEP, SD_DRAWS, SD_BLOCK = 800, 261, 4, 1
 
 Files = dict[str, Path]  # by their names within the model
-
-
-def _transformer(kind: Any, config: Path, weights: Path) -> Any:
-    from safetensors.torch import load_file
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    return kind.from_pretrained(None, config=kind.config_class.from_json_file(config), state_dict=load_file(weights))
 
 
 @torch.no_grad()
@@ -34,14 +26,13 @@ def dinov2_features(images: Iterable[np.ndarray], files: Files, side: int) -> It
     from transformers import Dinov2Model
 
     device = default_device()
-    network = _transformer(Dinov2Model, files["config.json"], files["model.safetensors"]).to(device)
-    mean, deviation = (torch.tensor(values, device=device)[:, None, None] for values in (_MEAN, _DEVIATION))
+    network = load_transformer(Dinov2Model, files["config.json"], files["model.safetensors"]).to(device)
     for image in images:
         rows, columns = (max(1, round(length * side / max(image.shape) / PATCH)) for length in image.shape[:2])
         pixels = torch.from_numpy(image).to(device).permute(2, 0, 1)[None] / 255
         pixels = functional.interpolate(pixels, (rows * PATCH, columns * PATCH), mode="bicubic", antialias=True)
         with mixed_precision(device):
-            tokens = network((pixels - mean) / deviation).last_hidden_state[0, 1:]
+            tokens = network(standardised(pixels)).last_hidden_state[0, 1:]
         yield tokens.T.reshape(-1, rows, columns).half().contiguous().cpu().numpy()
 
 
@@ -67,7 +58,9 @@ def _empty_prompt(files: Files) -> Tensor:
     """[1, 77, D]: start, end, and then Stable Diffusion 2's padding, which is token 0."""
     from transformers import CLIPTextModel
 
-    encoder = _transformer(CLIPTextModel, files["text_encoder/config.json"], files["text_encoder/model.safetensors"])
+    encoder = load_transformer(
+        CLIPTextModel, files["text_encoder/config.json"], files["text_encoder/model.safetensors"]
+    )
     tokens = torch.zeros(1, encoder.config.max_position_embeddings, dtype=torch.long)
     tokens[0, :2] = encoder.config.vocab_size - torch.tensor([2, 1])
     return encoder(tokens).last_hidden_state

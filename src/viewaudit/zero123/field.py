@@ -1,5 +1,7 @@
-"""A voxel radiance field, and its differentiable volume rendering on white."""
+"""A voxel radiance field, and its differentiable volume rendering."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,73 +9,134 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from viewaudit.errors import UserError, require_file
+from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import orbit_viewmats, pinhole
 from viewaudit.geometry.rays import pixel_rays
+from viewaudit.zero123.marching import March, marched_sums
 
-HALF_SIDE = 0.6  # objects lie within ±0.5
-BACKGROUND_DEPTH = 3.0
-EMPTY_DENSITY = 0.15  # samples among cells fainter than this are skipped; a new field has 0.49 everywhere
+BACKGROUND_DEPTH = 10.0
+
+
+@dataclass(frozen=True)
+class FieldKind:
+    channels: int
+    half_side: float  # of the box. Objects lie within ±0.5
+    density_scale: float
+    density_shift: float
+    samples_per_cell: int
+    first_sample: float  # how far inside the box, in steps
+    outside: str  # what lies past the outermost cells' centres, as grid_sample names it
+    empty_density: float  # samples among cells no denser than this are skipped
+    faintest_weight: float  # a sample that weighs no more adds to opacity and depth, but not to the picture
+
+
+COLOURS = FieldKind(3, 0.6, 10, -3, 1, 0.5, "border", 0.15, 0)
+LATENTS = FieldKind(4, 1.0, 1, -1, 2, 0, "zeros", -1, 1e-4)  # the paper's
+KINDS = {kind.channels: kind for kind in (COLOURS, LATENTS)}
 
 
 class Rendering(NamedTuple):
-    images: Tensor  # [B, 3, H, W]
+    features: Tensor  # [B, C, H, W]: colours, or latents
     depths: Tensor  # [B, H, W], along the ray
     alphas: Tensor  # [B, H, W]
+    weights: Tensor  # [B, H, W, steps]: of each sample, if asked for
 
-
-def density(raw: Tensor) -> Tensor:
-    """Per unit length. The activation comes after interpolation, which lets a surface be sharper than a cell."""
-    return 10 * functional.softplus(raw - 3)
+    def views(self, which: slice) -> "Rendering":
+        return Rendering(*(part[which] for part in self))
 
 
 class VoxelField(nn.Module):
-    """`grid` is [4, R, R, R], indexed by x, y, z: raw density, then the logits of red, green and blue."""
+    """`grid` is [1 + C, R, R, R], indexed by x, y, z: raw density, then the logits of a colour, or a latent."""
 
-    def __init__(self, resolution: int) -> None:
+    def __init__(self, resolution: int, kind: FieldKind = COLOURS, seed: int = 0) -> None:
         super().__init__()
-        self.grid = nn.Parameter(torch.zeros(4, resolution, resolution, resolution))
+        self.kind = kind
+        grid = torch.zeros(1 + kind.channels, resolution, resolution, resolution)
+        if kind is LATENTS:
+            grid[1:].normal_(generator=torch.Generator().manual_seed(seed))
+        self.grid = nn.Parameter(grid)
+        self.log_gain = nn.Parameter(torch.zeros(()), requires_grad=kind is LATENTS)  # of the raw density
 
     @classmethod
     def from_grid(cls, grid: np.ndarray) -> Self:
-        field = cls(grid.shape[-1])
-        field.grid.data = torch.from_numpy(grid)
+        field = cls(1, KINDS[len(grid) - 1])
+        field.grid.data = torch.from_numpy(grid).float()
         return field
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            grid = np.load(require_file(path, "field"), allow_pickle=False)
+            if grid.ndim != 4 or len(set(grid.shape[1:])) > 1 or not np.isfinite(grid).all():
+                raise ValueError(grid.shape)
+            return cls.from_grid(grid)
+        except (OSError, EOFError, KeyError, TypeError, AttributeError, ValueError) as error:
+            raise UserError(f"No field that viewaudit saved can be read from {path}.") from error
+
+    def save(self, path: Path) -> None:
+        with atomic_write(path) as draft, torch.no_grad():
+            np.save(draft, torch.cat([self.grid[:1] * self.log_gain.exp(), self.grid[1:]]).cpu().numpy())
 
     @property
     def cell(self) -> float:
-        return 2 * HALF_SIDE / self.grid.shape[-1]
+        return 2 * self.kind.half_side / self.grid.shape[-1]
+
+    def density(self, raw: Tensor) -> Tensor:
+        """Per unit length. The activation comes after interpolation, which lets a surface be sharper than a cell."""
+        return self.kind.density_scale * functional.softplus(self.log_gain.exp() * raw + self.kind.density_shift)
 
     def sample(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """[S, 3] -> densities [S] and colours [S, 3]."""
-        where = (points.flip(-1) / HALF_SIDE).view(1, 1, 1, -1, 3)
-        values = functional.grid_sample(self.grid[None], where, align_corners=False, padding_mode="border").view(4, -1)
-        return density(values[0]), values[1:].T.sigmoid()
+        """[S, 3] -> densities [S] and features [S, C]."""
+        where = (points.flip(-1) / self.kind.half_side).view(1, 1, 1, -1, 3)
+        values = functional.grid_sample(self.grid[None], where, align_corners=False, padding_mode=self.kind.outside)
+        raw, features = values[0, 0, 0, 0], values[0, 1:, 0, 0].T
+        return self.density(raw), features.sigmoid() if self.kind is COLOURS else features
 
     @torch.no_grad()
-    def _worth_sampling(self, points: Tensor) -> Tensor:
-        """[..., 3] -> [...] bool: inside the box, and beside a cell that is not empty."""
-        filled = functional.max_pool3d(density(self.grid[:1]), 3, 1, 1)[0] > EMPTY_DENSITY
-        filled = functional.pad(filled, (1,) * 6)
-        side = len(filled)
-        cells = (points / self.cell + side / 2).clamp_(0, side - 1).floor_()
-        return filled.flatten()[(cells @ cells.new_tensor([side**2, side, 1])).long()]
+    def _worth_sampling(self) -> Tensor:
+        """[R, R, R] bool: is the cell, or one beside it, not empty?"""
+        filled = functional.pad(self.density(self.grid[0]) > self.kind.empty_density, (1,) * 6)
+        for _ in range(3):
+            filled = (filled[:-2] | filled[1:-1] | filled[2:]).permute(1, 2, 0)
+        return filled.contiguous()
 
-    def render(self, orbits: np.ndarray, size: int) -> Rendering:
-        """From orbits [B, 3], with samples one cell apart."""
+    def _march(self, orbits: np.ndarray, size: int) -> March:
+        """The rays of orbits [B, 3], clipped to the box."""
         rays = [pixel_rays(viewmat, pinhole(size, size), size, size) for viewmat in orbit_viewmats(orbits)]
         origins, directions = (torch.tensor(np.stack(part)).to(self.grid) for part in zip(*rays, strict=True))
-        origins, directions = origins.repeat_interleave(size**2, dim=0), directions.view(-1, 3)  # [R, 3]
-        reach = 1.4 * HALF_SIDE  # as far as the box's edges: objects do not fill its corners
-        distances = origins.norm(dim=1, keepdim=True) + torch.arange(-reach, reach, self.cell, device=origins.device)
-        points = torch.addcmul(origins[:, None], distances[..., None], directions[:, None])  # [R, steps, 3]
-        ray, step = self._worth_sampling(points).nonzero(as_tuple=True)
+        origins, directions = origins.repeat_interleave(size**2, dim=0), directions.view(-1, 3)
+        to_middles, reach = -origins / (directions + 1e-20), self.kind.half_side / (directions.abs() + 1e-20)
+        step = self.cell / self.kind.samples_per_cell
+        starts = (to_middles - reach).amax(dim=1).clamp(0, BACKGROUND_DEPTH) + self.kind.first_sample * step
+        counts = (((to_middles + reach).amin(dim=1) - starts) / step).ceil().clamp(min=0).long()
+        return March(origins, directions, starts, counts, step, self.cell, self._worth_sampling())
 
-        densities, colours = self.sample(points[ray, step])
-        thickness = densities * self.cell
-        passed = torch.zeros_like(distances).index_put((ray, step), thickness).cumsum(dim=1)[ray, step] - thickness
-        weights = (1 - torch.exp(-thickness)) * torch.exp(-passed)
-        terms = torch.cat([colours, distances[ray, step, None], torch.ones_like(colours[:, :1])], dim=1)
-        sums = terms.new_zeros(len(origins), 5).index_add(0, ray, weights[:, None] * terms).view(-1, size, size, 5)
-        alphas = sums[..., 4]
-        images = (sums[..., :3] + (1 - alphas[..., None])).permute(0, 3, 1, 2)
-        return Rendering(images, sums[..., 3] + (1 - alphas) * BACKGROUND_DEPTH, alphas)
+    def _composite(self, march: March) -> tuple[Tensor, Tensor]:
+        """Each ray's weighted sums of features, distance and 1 [rays, C + 2], and its weights [rays, steps]."""
+        numbers = torch.arange(int(march.counts.max()), device=self.grid.device)
+        distances = march.starts[:, None] + march.step * numbers
+        points = torch.addcmul(march.origins[:, None], distances[..., None], march.directions[:, None])
+        cells = (points / self.cell + len(march.filled) / 2).clamp(0, len(march.filled) - 1).long()
+        ray, step = ((numbers < march.counts[:, None]) & march.filled[cells.unbind(-1)]).nonzero(as_tuple=True)
+
+        densities, features = self.sample(points[ray, step])
+        thickness = torch.zeros_like(distances).index_put((ray, step), densities * march.step)
+        weights = (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1))
+        own = weights[ray, step, None]
+        shown = features * (own > self.kind.faintest_weight)
+        terms = torch.cat([shown, distances[ray, step, None], torch.ones_like(own)], dim=1)
+        return terms.new_zeros(len(points), terms.shape[1]).index_add(0, ray, own * terms), weights
+
+    def render(self, orbits: np.ndarray, size: int, background: Tensor | float = 1, weights: bool = False) -> Rendering:
+        """From orbits [B, 3], over a `background` [C, size, size]."""
+        march, kind = self._march(orbits, size), self.kind
+        if kind is COLOURS and self.grid.is_cpu and not weights:
+            sums = marched_sums(self.grid, march, kind.density_scale, kind.density_shift)
+            each = sums[:, :0]
+        else:
+            sums, each = self._composite(march)
+        sums, each = (part.unflatten(0, (-1, size, size)) for part in (sums, each))
+        alphas = sums[..., -1]
+        features = sums[..., :-2].permute(0, 3, 1, 2) + (1 - alphas[:, None]) * background
+        return Rendering(features, sums[..., -2] + (1 - alphas) * BACKGROUND_DEPTH, alphas, each)

@@ -8,10 +8,7 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from viewaudit.geometry.meshes import Mesh
-from viewaudit.zero123.field import HALF_SIDE, VoxelField, density
-
-# The paper's box is ±1. Its threshold is a multiple of the mean over that box, most of which is empty.
-PAPER_BOX_SHARE = HALF_SIDE**3
+from viewaudit.zero123.field import LATENTS, VoxelField
 
 
 @dataclass(frozen=True)
@@ -21,48 +18,53 @@ class ExportRule:
     smoothing: float = 0.07  # the mean filter's width, where an object is 1 long
     erosion: float = 0.0  # the minimum filter's width
     fill: bool = True  # fill cavities, which no camera could see into
+    ceiling: float | None = None  # the level is at most this share of the highest density, so a surface exists
 
 
-DEFAULT_RULE = ExportRule(threshold=4.0)
+DEFAULT_RULE = ExportRule(threshold=4.0, ceiling=0.5)
 PAPER_RULE = ExportRule(threshold=8, relative=True, smoothing=0.07, erosion=0.05, fill=False)
+PAPER_SCENE_RULE = replace(PAPER_RULE, threshold=4)
+
+
+def default_rule(field: VoxelField) -> ExportRule:
+    """Ours was chosen for densities of our own scale. The paper's field gets the paper's rule, kept from emptiness."""
+    return replace(PAPER_RULE, ceiling=DEFAULT_RULE.ceiling) if field.kind is LATENTS else DEFAULT_RULE
+
+
+@dataclass(frozen=True)
+class Volume:
+    densities: np.ndarray  # [2R, 2R, 2R]
+    half_side: float
+    mean: float  # before erosion, and over the paper's box of ±1, most of which is empty
+
+    def level(self, rule: ExportRule) -> float:
+        level = rule.threshold * (self.mean if rule.relative else 1)
+        return min(level, rule.ceiling * float(self.densities.max())) if rule.ceiling else level
+
+    def surface(self, rule: ExportRule) -> Mesh | None:
+        """Closed, in the field's own frame: z up and full size, unlike the paper's script. None if there is none."""
+        densities, level = self.densities, self.level(rule)
+        inside = densities > level
+        if not inside.any():
+            return None
+        if rule.fill:
+            regions, _ = ndimage.label(np.pad(~inside, 1, constant_values=True))
+            densities = np.where(regions[1:-1, 1:-1, 1:-1] > 1, densities.max(), densities)  # the first is outside
+        vertices, faces, _, _ = marching_cubes(np.pad(densities, 1), level, gradient_direction="ascent")
+        return Mesh(((vertices - 0.5) / len(densities) * 2 - 1) * self.half_side, faces)
 
 
 @torch.no_grad()
-def filtered_density(field: VoxelField, rule: ExportRule) -> tuple[np.ndarray, float]:
-    """The volume [2R, 2R, 2R] that is cut, and the level at which to cut it."""
+def filtered_density(field: VoxelField, rule: ExportRule) -> Volume:
+    """What is cut. It is the same for every threshold."""
     raw = torch.nn.functional.interpolate(field.grid[None, :1], scale_factor=2, mode="trilinear")
     smoothing, erosion = (2 * int(width / field.cell) + 1 for width in (rule.smoothing, rule.erosion))  # odd, in cells
-    smoothed = ndimage.uniform_filter(density(raw)[0, 0].cpu().numpy(), smoothing, mode="constant")
-    level = rule.threshold * (PAPER_BOX_SHARE * float(smoothed.mean()) if rule.relative else 1)
-    return ndimage.minimum_filter(smoothed, erosion), level
+    smoothed = ndimage.uniform_filter(field.density(raw)[0, 0].cpu().numpy(), smoothing, mode="constant")
+    half_side = field.kind.half_side
+    return Volume(ndimage.minimum_filter(smoothed, erosion), half_side, half_side**3 * float(smoothed.mean()))
 
 
-def surface(volume: np.ndarray, level: float, fill: bool = False) -> Mesh | None:
-    """The closed surface, in world units, round the cells of a volume that exceed `level`. None if there are none."""
-    inside = volume > level
-    if not inside.any():
-        return None
-    if fill:
-        volume = np.where(ndimage.binary_fill_holes(inside) & ~inside, volume.max(), volume)
-    vertices, faces, _, _ = marching_cubes(np.pad(volume, 1), level, gradient_direction="ascent")
-    return Mesh(((vertices - 0.5) / len(volume) * 2 - 1) * HALF_SIDE, faces)
-
-
-@torch.no_grad()
-def export_mesh(field: VoxelField, rule: ExportRule = DEFAULT_RULE) -> Mesh | None:
-    """With vertex colours, in the field's own frame: z up and full size, unlike the paper's script."""
-    mesh = surface(*filtered_density(field, rule), rule.fill)
-    return mesh and replace(mesh, colours=_colours_seen_from_outside(field, mesh))
-
-
-def _colours_seen_from_outside(field: VoxelField, mesh: Mesh) -> np.ndarray:
-    """[V, 3], rendered a few cells inwards. The surface itself lies in faint cells, whose colour is barely trained."""
-    normals = np.zeros_like(mesh.vertices)
-    np.add.at(normals, mesh.faces, mesh.area_normals[:, None])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
-    step = field.cell / 2
-    points = mesh.vertices[:, None] - step * np.arange(10)[:, None] * normals[:, None]
-    densities, colours = field.sample(torch.tensor(points).to(field.grid).view(-1, 3))
-    thickness = densities.view(len(points), -1, 1) * step
-    weights = (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1)) + 1e-9
-    return ((weights * colours.view(len(points), -1, 3)).sum(dim=1) / weights.sum(dim=1)).cpu().numpy()
+def export_mesh(field: VoxelField, rule: ExportRule | None = None) -> Mesh | None:
+    """Without colours, which `colouring.py` adds."""
+    rule = rule or default_rule(field)
+    return filtered_density(field, rule).surface(rule)

@@ -3,51 +3,52 @@
 B is the batch. Images are [B, 3, H, W] in [0, 1]. A move is (polar, azimuth, radius), target minus source, in radians.
 """
 
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from viewaudit.devices import mixed_precision
 from viewaudit.errors import UserError
-from viewaudit.geometry.cameras import CameraBand
-from viewaudit.zero123.networks import PixelCodec, conditional_unet, image_encoder
-from viewaudit.zero123.schedule import TRAINING_STEPS, add_noise, ddim_step, ddim_timesteps, shifted_cosine_alpha_bars
+from viewaudit.zero123 import schedule
+from viewaudit.zero123.codecs import PixelCodec, VaeCodec
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.encoders import ClipEncoder, SmallEncoder
+from viewaudit.zero123.unet import conditional_unet
 
 DROPOUT_BAND = 0.05
-SAMPLING_BATCH = 64
+SAMPLING_PIXELS = 64**3  # in one batch
 
 
-@dataclass(frozen=True)
-class ModelConfig:
-    posed: bool = True  # False: the base model, which sees the source's embedding alone
-    image_size: int = 64
-    widths: tuple[int, ...] = (96, 128)
-    transformer_depth: int = 2
-    encoder_widths: tuple[int, ...] = (64, 96, 128, 160)
-    token_size: int = 128
-    pose_scale: float = 3.0
-    snr_divisor: float = 36.0
-    sampling_steps: int = 8
-    guidance: float = 1.5
-    cameras: CameraBand = CameraBand()  # noqa: RUF009  (frozen)
-
-    def require_posed(self) -> None:
-        if not self.posed:
-            raise UserError("This is a base model, which has no camera input. Use a fine-tuned one, such as 'small'.")
+class Source(NamedTuple):
+    embedding: Tensor  # [B, D]
+    latent: Tensor  # [B, C, h, w]; C is 0 in the base model
 
 
 class Condition(NamedTuple):
     token: Tensor  # [B, D]: the source's embedding and the pose, projected
-    latent: Tensor  # [B, C, h, w]: the source itself, to stack on the noisy target; C is 0 in the base model
+    latent: Tensor  # [B, C, h, w]: the source itself, to stack on the noisy target
+
+
+class Denoised(NamedTuple):
+    expected: Tensor  # the clean latent that a step expects to end with
+    reached: Tensor  # the latent after the step
 
 
 def pose_vectors(moves: Tensor) -> Tensor:
     """[B, 3] -> [B, 4]: (Δpolar, sin Δazimuth, cos Δazimuth, Δradius)."""
     polar, azimuth, radius = moves.unbind(-1)
     return torch.stack([polar, azimuth.sin(), azimuth.cos(), radius], dim=-1)
+
+
+def raw_pose_vectors(moves: Tensor) -> Tensor:
+    """[B, 3] -> [B, 4]: (Δpolar, Δazimuth within ±π, 0, Δradius)."""
+    polar, sine, cosine, radius = pose_vectors(moves).unbind(-1)
+    return torch.stack([polar, sine.atan2(cosine), torch.zeros_like(polar), radius], dim=-1)
 
 
 def kept_conditions(draws: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,66 +63,94 @@ class ViewModel(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        self.codec = PixelCodec()
-        self.encoder = image_encoder(config.image_size, config.encoder_widths, config.token_size)
-        self.projection = nn.Linear(config.token_size + 4, config.token_size) if config.posed else None
-        in_channels = self.codec.channels * (2 if config.posed else 1)
-        self.unet = conditional_unet(in_channels, config.widths, config.transformer_depth, config.token_size)
-        self.register_buffer("alpha_bars", shifted_cosine_alpha_bars(config.snr_divisor), persistent=False)
+        self.codec = VaeCodec(config.vae) if config.vae else PixelCodec()
+        size, token = config.image_size, config.token_size
+        self.encoder = ClipEncoder(config.clip) if config.clip else SmallEncoder(size, config.encoder_widths, token)
+        self.projection = nn.Linear(token + 4, token) if config.posed else None
+        self.unet = conditional_unet(config, self.codec.channels)
+        divisor = config.snr_divisor
+        levels = schedule.shifted_cosine_alpha_bars(divisor) if divisor else schedule.stable_diffusion_alpha_bars()
+        self.register_buffer("alpha_bars", levels, persistent=False)
 
     @property
     def device(self) -> torch.device:
         return self.alpha_bars.device
 
-    def condition(self, sources: Tensor, moves: Tensor, keep_embedding: Tensor, keep_latent: Tensor) -> Condition:
-        """Both of the paper's branches. The keep flags [B] apply condition dropout; the pose is never dropped."""
-        embedding = self.encoder(2 * (sources - 1)) * keep_embedding[:, None]
-        latent = self.codec.encode(sources) * keep_latent[:, None, None, None]
+    @property
+    def latent_shape(self) -> tuple[int, int, int]:
+        side = self.config.image_size // self.codec.patch
+        return self.codec.channels, side, side
+
+    def read(self, sources: Tensor) -> Source:
+        """Both of the paper's branches."""
+        latent = self.codec.encode_source(sources)
+        return Source(self.encoder(sources), latent if self.config.posed else latent[:, :0])
+
+    def condition(self, source: Source, moves: Tensor, keep_embedding: Tensor, keep_latent: Tensor) -> Condition:
+        """The keep flags [B] apply condition dropout. The pose is never dropped."""
+        embedding = source.embedding * (keep_embedding & self.config.embedding_branch)[:, None]
+        latent = source.latent * (keep_latent & self.config.latent_branch)[:, None, None, None]
         if self.projection is None:
-            return Condition(embedding, latent[:, :0])
-        pose = self.config.pose_scale * pose_vectors(moves)
+            return Condition(embedding, latent)
+        pose = self.config.pose_scale * (raw_pose_vectors if self.config.raw_azimuth else pose_vectors)(moves)
         return Condition(self.projection(torch.cat([embedding, pose], dim=1)), latent)
 
-    def denoise(self, noisy: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
-        """The estimate of the clean latent."""
+    def predict(self, noisy: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
+        """The noise or the clean latent, as `config.predicts` says."""
         stacked = torch.cat([noisy, condition.latent], dim=1).contiguous(memory_format=torch.channels_last)
-        with mixed_precision(self.device):
-            clean = self.unet(stacked, timesteps, condition.token[:, None], class_labels=condition.token).sample
-        return clean.float()
+        with mixed_precision(self.device) if self.config.bfloat16 else nullcontext():
+            return self.unet(stacked, timesteps, condition.token[:, None], class_labels=condition.token).sample.float()
 
     def loss(
         self, sources: Tensor, targets: Tensor, moves: Tensor, timesteps: Tensor, noise: Tensor, draws: Tensor
     ) -> Tensor:
-        """The denoising loss. `noise` has the latents' shape, and `draws` [B] decide condition dropout."""
-        clean = self.codec.encode(targets)
+        """`noise` [B, 1 or 2, C, h, w] is the diffusion's, then the VAE's. `draws` [B] decide condition dropout."""
+        clean = self.codec.encode(targets, noise[:, -1])
         alpha_bar = self.alpha_bars[timesteps, None, None, None]
-        condition = self.condition(sources, moves, *kept_conditions(draws))
-        estimate = self.denoise(add_noise(clean, noise, alpha_bar), timesteps, condition)
-        return ((estimate - clean) ** 2 / (1 - alpha_bar).clamp(min=0.1)).mean()
+        condition = self.condition(self.read(sources), moves, *kept_conditions(draws))
+        predicted = self.predict(schedule.add_noise(clean, noise[:, 0], alpha_bar), timesteps, condition)
+        if self.config.predicts == "noise":
+            return ((predicted - noise[:, 0]) ** 2).mean()
+        return ((predicted - clean) ** 2 / (1 - alpha_bar).clamp(min=0.1)).mean()
 
-    def guidance_conditions(self, sources: Tensor, moves: Tensor) -> Condition:
+    def guidance_conditions(self, source: Source, moves: Tensor) -> Condition:
         """[2B]: with the source, then without it."""
-        keep = torch.arange(2 * len(sources), device=self.device) < len(sources)
-        return self.condition(sources.repeat(2, 1, 1, 1), moves.repeat(2, 1), keep, keep)
+        keep = torch.arange(2 * len(moves), device=self.device) < len(moves)
+        twice = Source(*(torch.cat([part, part]) for part in source))
+        token, latent = self.condition(twice, moves.repeat(2, 1), keep, keep)
+        return Condition(token * keep[:, None] if self.config.zero_token else token, latent)
 
     def guided_denoise(self, noisy: Tensor, timesteps: Tensor, conditions: Condition, guidance: float) -> Tensor:
-        """Classifier-free guidance: push the estimate away from what the model draws without the source."""
+        """The clean latent, by classifier-free guidance: pushed away from what the model draws without the source."""
         if guidance == 1:
-            return self.codec.clamp(self.denoise(noisy, timesteps, Condition(*(c[: len(noisy)] for c in conditions))))
-        with_source, without = self.denoise(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), conditions).chunk(2)
-        return self.codec.clamp(without + guidance * (with_source - without))
+            predicted = self.predict(noisy, timesteps, Condition(*(part[: len(noisy)] for part in conditions)))
+        else:
+            with_source, without = self.predict(noisy.repeat(2, 1, 1, 1), timesteps.repeat(2), conditions).chunk(2)
+            predicted = without + guidance * (with_source - without)
+        if self.config.predicts == "noise":
+            predicted = schedule.implied_clean(noisy, predicted, self.alpha_bars[timesteps, None, None, None])
+        return self.codec.clamp(predicted)
 
     @torch.no_grad()
-    def denoising(self, sources: Tensor, moves: Tensor, noise: Tensor, steps: int, guidance: float) -> Iterator[Tensor]:
-        """Guided DDIM from `noise`. Yields the image that each step expects to end with."""
-        conditions = self.guidance_conditions(sources, moves)
-        noisy, timesteps = noise, ddim_timesteps(steps)
-        for timestep, following in zip(timesteps, [*timesteps[1:], 0], strict=True):
+    def denoising(
+        self, sources: Tensor, moves: Tensor, generator: torch.Generator, steps: int, guidance: float
+    ) -> Iterator[Denoised]:
+        """Guided DDIM. The `generator` is the CPU's, so that a seed gives the same noise on every device."""
+
+        def noise() -> Tensor:
+            return torch.randn(len(sources), *self.latent_shape, generator=generator).to(self.device)
+
+        conditions, eta = self.guidance_conditions(self.read(sources), moves), self.config.eta
+        noisy, timesteps = noise(), schedule.ddim_timesteps(steps, self.config.ddim_grid)
+        last = self.alpha_bars[0] if self.config.ddim_grid == "released" else self.alpha_bars.new_ones(())
+        for timestep, following in zip(timesteps, [*self.alpha_bars[timesteps[1:]], last], strict=True):
             batch = torch.full((len(noisy),), timestep, device=self.device)
             clean = self.guided_denoise(noisy, batch, conditions, guidance)
-            noisy = ddim_step(noisy, clean, self.alpha_bars[timestep], self.alpha_bars[following])
-            yield self.codec.decode(clean)
+            fresh = noise() if eta else clean.new_zeros(())
+            noisy = schedule.ddim_step(noisy, clean, self.alpha_bars[timestep], following, eta, fresh)
+            yield Denoised(clean, noisy)
 
+    @torch.no_grad()
     def generate(
         self, images: Tensor, moves: Tensor, seed: int = 0, steps: int | None = None, guidance: float | None = None
     ) -> Tensor:
@@ -130,12 +159,12 @@ class ViewModel(nn.Module):
         steps = self.config.sampling_steps if steps is None else steps
         guidance = self.config.guidance if guidance is None else guidance
         self._check_request(images, moves, steps)
-        noise = torch.randn(self.codec.encode(images).shape, generator=torch.Generator().manual_seed(seed))
-        views = []
-        for batch in zip(*(part.split(SAMPLING_BATCH) for part in (images.float(), moves, noise)), strict=True):
-            sources, batch_moves, batch_noise = (part.to(self.device) for part in batch)
-            *_, view = self.denoising(sources, batch_moves, batch_noise, steps, guidance)
-            views.append(view.to(images.device))
+        generator, views = torch.Generator().manual_seed(seed), []
+        size = max(1, SAMPLING_PIXELS // self.config.image_size**2)
+        for batch in zip(images.float().split(size), moves.split(size), strict=True):
+            sources, batch_moves = (part.to(self.device) for part in batch)
+            (last,) = deque(self.denoising(sources, batch_moves, generator, steps, guidance), maxlen=1)
+            views.append(self.codec.decode(last.reached).clamp(0, 1).to(images.device))
         return torch.cat(views)
 
     def _check_request(self, images: Tensor, moves: Tensor, steps: int) -> None:
@@ -149,14 +178,17 @@ class ViewModel(nn.Module):
             raise UserError(
                 "Moves are (polar, azimuth, radius) in radians. These are not finite, or look like degrees."
             )
-        if not 1 <= steps <= TRAINING_STEPS:
-            raise UserError(f"steps must be between 1 and {TRAINING_STEPS}, not {steps}.")
+        fewest = 2 if self.config.ddim_grid == "released" else 1
+        if not fewest <= steps <= schedule.TRAINING_STEPS:
+            raise UserError(f"steps must be between {fewest} and {schedule.TRAINING_STEPS}, not {steps}.")
 
 
 @torch.no_grad()
-def add_camera_control(base: ViewModel) -> ViewModel:
+def add_camera_control(base: ViewModel, **changes: Any) -> ViewModel:
     """The paper's surgery on an image-conditioned model: a wider first convolution, and a projection for the pose."""
-    model = ViewModel(replace(base.config, posed=True)).to(base.device)
+    if base.config.posed:
+        raise UserError("This model has a camera control already. Start from a base model, such as 'small-base'.")
+    model = ViewModel(replace(base.config.with_camera_control(), **changes)).to(base.device)
     assert model.projection is not None
     state = base.state_dict()
     first = state["unet.conv_in.weight"]

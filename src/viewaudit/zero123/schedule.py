@@ -23,12 +23,25 @@ def add_noise(clean: Tensor, noise: Tensor, alpha_bar: Tensor) -> Tensor:
     return alpha_bar.sqrt() * clean + (1 - alpha_bar).sqrt() * noise
 
 
-def ddim_timesteps(steps: int) -> list[int]:
-    """Evenly spaced from the noisiest down. The last one's clean estimate is the sample."""
+def implied_noise(noisy: Tensor, clean: Tensor, alpha_bar: Tensor) -> Tensor:
+    return (noisy - alpha_bar.sqrt() * clean) / (1 - alpha_bar).sqrt()
+
+
+def implied_clean(noisy: Tensor, noise: Tensor, alpha_bar: Tensor) -> Tensor:
+    return (noisy - (1 - alpha_bar).sqrt() * noise) / alpha_bar.sqrt()
+
+
+def ddim_timesteps(steps: int, grid: str) -> list[int]:
+    """From the noisiest down. The released code drops the top of its grid, so 50 steps are 49, and 75 are 76."""
+    if grid == "released":
+        return list(range(1, TRAINING_STEPS + 1, TRAINING_STEPS // steps))[-2::-1]
     return [round(TRAINING_STEPS * (1 - index / steps)) - 1 for index in range(steps)]
 
 
-def ddim_step(noisy: Tensor, clean: Tensor, alpha_bar: Tensor, next_alpha_bar: Tensor) -> Tensor:
-    """Deterministic DDIM: mix the clean estimate again with the noise that it implies, at the next level."""
-    implied_noise = (noisy - alpha_bar.sqrt() * clean) / (1 - alpha_bar).sqrt()
-    return add_noise(clean, implied_noise, next_alpha_bar)
+def ddim_step(
+    noisy: Tensor, clean: Tensor, alpha_bar: Tensor, next_alpha_bar: Tensor, eta: float, fresh: Tensor
+) -> Tensor:
+    """Mix the clean estimate again, at the next level, with the noise that it implies and, by `eta`, `fresh` noise."""
+    variance = eta**2 * (1 - next_alpha_bar) / (1 - alpha_bar) * (1 - alpha_bar / next_alpha_bar)
+    kept = (1 - next_alpha_bar - variance).clamp(min=0).sqrt() * implied_noise(noisy, clean, alpha_bar)
+    return next_alpha_bar.sqrt() * clean + kept + variance.sqrt() * fresh

@@ -11,7 +11,8 @@ from viewaudit.data.views import ObjectViews, training_views
 from viewaudit.devices import default_device
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123.checkpoints import load_model, save_model
-from viewaudit.zero123.model import ModelConfig, ViewModel, add_camera_control
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.model import ViewModel, add_camera_control
 from viewaudit.zero123.training import TrainingConfig, train
 
 VIEWS_PER_OBJECT = 12

@@ -1,109 +1,80 @@
 """Score Jacobian Chaining: a frozen view model's denoising direction, pushed back through the renderer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from viewaudit.devices import keep_freed_memory
-from viewaudit.errors import require_positive
-from viewaudit.geometry.cameras import moves_between
-from viewaudit.progress import progress
-from viewaudit.zero123.field import Rendering, VoxelField
-from viewaudit.zero123.model import ViewModel
+from viewaudit.geometry.cameras import moves_between, orbit_centres
+from viewaudit.resume import ResumeFile
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.field import LATENTS, Rendering, VoxelField
+from viewaudit.zero123.fitting import PAPER_SJC, Canvas, Known, SjcConfig, Watch, fit_field
+from viewaudit.zero123.model import Source, ViewModel
+from viewaudit.zero123.regularisers import silhouette_errors
 from viewaudit.zero123.schedule import add_noise
 
 
-@dataclass(frozen=True)
-class SjcConfig:
-    steps: int = 200
-    resolution: int = 32
-    views_per_step: int = 2
-    seed: int = 0
-    guidance: float = 2.0
-    noise_start: tuple[int, int] = (300, 970)  # the range of timesteps drawn, at the first step
-    noise_end: tuple[int, int] = (50, 500)  # and at the last
-    rate: float = 1.0
-    final_rate: float = 0.2  # as a share of the first
-    prior: bool = True  # False: fit the input view alone
-    input_weight: float = 0.3
-    silhouette_weight: float = 1.0
-    grid_smoothness: float = 3e-3
-
-    def __post_init__(self) -> None:
-        require_positive(steps=self.steps, resolution=self.resolution, views_per_step=self.views_per_step)
+def recipe_for(model: ModelConfig) -> SjcConfig:
+    return PAPER_SJC if model.vae else replace(SjcConfig(), cameras=model.cameras)
 
 
 @torch.no_grad()
-def denoised_renders(
-    model: ViewModel, renders: Tensor, source: Tensor, moves: Tensor, timesteps: Tensor, noise: Tensor, guidance: float
-) -> Tensor:
-    """D(y + σn): perturb the renders y [B, 3, H, W], and ask the model what clean views they came from.
-
-    D - y is the direction of SJC's perturb-and-average score. It is also minus the gradient of ½|y - D|² with D held
-    fixed, so a plain squared error against D chains the score through the renderer's Jacobian.
-    """
-    noisy = add_noise(model.codec.encode(renders), noise, model.alpha_bars[timesteps, None, None, None])
-    conditions = model.guidance_conditions(source.expand_as(renders), moves)
-    return model.codec.decode(model.guided_denoise(noisy, timesteps, conditions, guidance))
+def canvas_of(model: ViewModel) -> Canvas:
+    """A model with a VAE gets a field of its latents, over the latent of a white image."""
+    size = model.config.image_size
+    if not model.config.vae:
+        return Canvas(size)
+    white = model.codec.encode(torch.ones(1, 3, size, size, device=model.device))[0]
+    return Canvas(white.shape[-1], LATENTS, white, model.codec.decode)
 
 
-def view_errors(rendering: Rendering, targets: Tensor, silhouette_weight: float) -> Tensor:
-    """[B]: the squared error in colour, and in opacity against the part of each target that is not white.
+class ScorePrior:
+    """Each random view is judged from the known view nearest to it."""
 
-    The second term is ours. Against white, colour alone cannot tell white fog from nothing, or a faint dark shell
-    from a solid grey one, and the mesh is cut from the density.
-    """
-    silhouettes = ((1 - targets.amin(dim=1) - 0.04) / 0.16).clamp(0, 1)
-    colour = (rendering.images - targets).square().mean(dim=(1, 2, 3))
-    return colour + silhouette_weight * (rendering.alphas - silhouettes).square().mean(dim=(1, 2))
+    def __init__(self, model: ViewModel, known: Known, config: SjcConfig) -> None:
+        self.model, self.orbits, self.config = model, known.orbits, config
+        with torch.no_grad():
+            self.sources = model.read(known.images)
 
+    def _tensor(self, array: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.tensor(array, dtype=dtype, device=self.model.device)
 
-def total_variation(grid: Tensor) -> Tensor:
-    """The mean absolute difference between neighbouring cells of [C, R, R, R]."""
-    return torch.stack([grid.diff(dim=axis).abs().mean() for axis in (1, 2, 3)]).mean()
+    @torch.no_grad()
+    def denoised(self, latents: Tensor, orbits: np.ndarray, timesteps: Tensor, noise: Tensor) -> Tensor:
+        """D(y + σn): perturb the renders y [B, C, h, w], and ask the model what clean views they came from."""
+        directions = orbit_centres(self.orbits) / self.orbits[:, 2:]
+        nearest = (orbit_centres(orbits) @ directions.T).argmax(axis=1)
+        sources = Source(*(part[nearest.tolist()] for part in self.sources))
+        conditions = self.model.guidance_conditions(sources, self._tensor(moves_between(self.orbits[nearest], orbits)))
+        noisy = add_noise(latents, noise, self.model.alpha_bars[timesteps, None, None, None])
+        return self.model.guided_denoise(noisy, timesteps, conditions, self.config.guidance)
+
+    def __call__(self, rendering: Rendering, orbits: np.ndarray, rng: np.random.Generator, share: float) -> Tensor:
+        """A loss whose gradient at a render y points away from D, so that backpropagation chains the score."""
+        model, config, renders = self.model, self.config, rendering.features
+        latents = renders if model.config.vae else model.codec.encode(renders)
+        low, high = (1 - share) * np.array(config.noise_start) + share * np.array(config.noise_end)
+        timesteps = self._tensor(rng.uniform(low, high, len(orbits)), torch.long)
+        noise = self._tensor(rng.normal(size=latents.shape))
+        denoised = self.denoised(latents, orbits, timesteps, noise)
+        if config.score == "images":
+            images = model.codec.decode(denoised)
+            outlines = config.silhouette_weight * silhouette_errors(rendering.alphas, images)
+            return (renders - images).square().mean() + outlines.mean()
+        sigma = (1 / model.alpha_bars[timesteps, None, None, None] - 1).sqrt()
+        direction = (denoised - latents.detach()) / sigma - noise * (config.score == "plain")
+        return -(direction * latents).sum() / len(orbits)
 
 
 def reconstruct(
     model: ViewModel,
-    source: Tensor,
-    orbit: np.ndarray,
-    config: SjcConfig = SjcConfig(),
-    watch: Callable[[int, VoxelField], None] | None = None,
+    known: Known,
+    config: SjcConfig | None = None,
+    watch: Watch | None = None,
+    resume: ResumeFile | None = None,
 ) -> VoxelField:
-    """The field behind one image [3, H, W] taken from `orbit` [3]. `watch` is called after each step."""
-    keep_freed_memory()
-    rng, source = np.random.default_rng(config.seed), source.to(model.device)
-    field = VoxelField(config.resolution).to(model.device)
-    optimiser = torch.optim.Adamax(field.parameters())
-    views = config.views_per_step if config.prior else 0
-
-    def tensor(array: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-        return torch.tensor(array, dtype=dtype, device=model.device)
-
-    for step in progress(range(config.steps), "reconstructing"):
-        share, cameras = step / config.steps, model.config.cameras.sample(rng, views)
-        rendering = field.render(np.concatenate([orbit[None], cameras]), source.shape[-1])
-        targets = source[None]
-        if views:
-            renders = rendering.images[1:]
-            low, high = (1 - share) * np.array(config.noise_start) + share * np.array(config.noise_end)
-            timesteps, noise = (
-                tensor(rng.uniform(low, high, views), torch.long),
-                tensor(rng.normal(size=model.codec.encode(renders).shape)),
-            )
-            moves = tensor(moves_between(orbit, cameras))
-            denoised = denoised_renders(model, renders, source, moves, timesteps, noise, config.guidance)
-            targets = torch.cat([targets, denoised])
-        errors = view_errors(rendering, targets, config.silhouette_weight)
-        loss = config.input_weight * errors[0] + errors[1:].sum() / config.views_per_step
-        loss = loss + config.grid_smoothness * total_variation(field.grid)
-        optimiser.param_groups[0]["lr"] = config.rate * config.final_rate**share
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        if watch:
-            watch(step, field)
-    return field
+    """The field behind one or more images. The default recipe is the model's own."""
+    config, known = config or recipe_for(model.config), Known(known.images.to(model.device), known.orbits)
+    return fit_field(known, ScorePrior(model, known, config), canvas_of(model), config, watch, resume)

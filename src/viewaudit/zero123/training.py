@@ -1,12 +1,14 @@
-"""Training on pairs of views of one object. The base stage and fine-tuning share this loop."""
+"""Training on pairs of views of one object. The base stage and fine-tuning share this loop, at both sizes."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews
 from viewaudit.devices import keep_freed_memory, step_generator
 from viewaudit.errors import require_positive
@@ -17,62 +19,105 @@ from viewaudit.zero123.model import ViewModel
 from viewaudit.zero123.muon import Muon
 from viewaudit.zero123.schedule import TRAINING_STEPS
 
-FULL_BATCH = 512  # the rates are for this batch. A smaller one is noisier, so it lowers them by the square root.
-
 
 @dataclass(frozen=True)
 class TrainingConfig:
+    """The defaults are the small model's."""
+
     steps: int
     batch_size: int
     seed: int = 0
-    matrix_rate: float = 1.5e-3  # Muon, for the hidden matrices and convolutions
+    matrix_rate: float | None = 1.5e-3  # Muon, for the hidden matrices and convolutions. None: AdamW takes them too
     rate: float = 1e-3  # AdamW, for the rest
     projection_rate: float = 3e-3
-    weight_decay: float = 0.04
+    full_batch: int = 512  # the rates are for this batch. A smaller one is noisier, and lowers them by the square root
+    weight_decay: float = 0.04  # Muon's
+    adam_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.99)
+    gradient_limit: float | None = 1.0
     warm_up_steps: int = 200  # at most a tenth of the run
+    first_rate: float | None = None  # the share of the rates at step 0. None: what one step of warm-up adds
     decay_share: float = 0.4  # the rates fall linearly to zero over this last share of the run
     ema_decay: float = 0.999
+    averaged: str = ""  # the moving average covers the weights whose names start so
     compile: bool = False  # worth its minute or two only for long runs on a GPU
 
     def __post_init__(self) -> None:
         require_positive(steps=self.steps, batch_size=self.batch_size)
 
     def rate_factor(self, step: int) -> float:
-        warm_up = min(self.warm_up_steps, self.steps / 10)
-        schedule = min((step + 1) / warm_up, 1, (1 - step / self.steps) / self.decay_share)
-        return schedule * min(1, self.batch_size / FULL_BATCH) ** 0.5
+        length, first = min(self.warm_up_steps, self.steps / 10), self.first_rate
+        rising = (step + 1) / length if first is None else first + (1 - first) * step / length
+        falling = (1 - step / self.steps) / self.decay_share if self.decay_share else 1
+        return min(rising, 1, falling) * min(1, self.batch_size / self.full_batch) ** 0.5
 
 
-def draw_batch(model: ViewModel, images: Tensor, orbits: Tensor, size: int, generator: torch.Generator) -> list[Tensor]:
-    """The arguments of `model.loss`, from images [N, V, H, W, 3] uint8 and orbits [N, V, 3]."""
-    random: dict[str, Any] = {"generator": generator, "device": images.device}
-    count, views = orbits.shape[:2]
+PAPER_TRAINING = TrainingConfig(
+    steps=105_000,
+    batch_size=1536,
+    seed=42,
+    matrix_rate=None,
+    rate=1e-4,
+    projection_rate=1e-3,
+    full_batch=1,
+    adam_decay=0.01,
+    betas=(0.9, 0.999),
+    gradient_limit=None,
+    warm_up_steps=100,
+    first_rate=1e-6,
+    decay_share=0,
+    ema_decay=0.9999,
+    averaged="unet.",
+)
+
+# Objects [B] and a view of each [B] -> images [B, H, W, 3] uint8 and orbits [B, 3].
+Fetch = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def fetcher(data: ObjectViews | RenderFolders, device: torch.device) -> Fetch:
+    """Views in memory move to the device once. Folders are read a batch at a time."""
+
+    def moved(images: Any, orbits: Any) -> tuple[Tensor, Tensor]:
+        return torch.from_numpy(images).to(device), torch.from_numpy(orbits).float().to(device)
+
+    if isinstance(data, RenderFolders):
+        return lambda objects, views: moved(*data.read(objects.tolist(), views.tolist()))
+    images, orbits = moved(data.images, data.orbits)
+    return lambda objects, views: (images[objects, views], orbits[objects, views])
+
+
+def draw_batch(
+    model: ViewModel, fetch: Fetch, counts: tuple[int, int], size: int, generator: torch.Generator
+) -> list[Tensor]:
+    """The arguments of `model.loss`. `counts` is the number of objects, and of the views of each."""
+    random: dict[str, Any] = {"generator": generator, "device": generator.device}
+    count, views = counts
     objects = torch.randint(count, (size,), **random)
     source = torch.randint(views, (size,), **random)
     target = (source + torch.randint(1, views, (size,), **random)) % views
-    sources, targets = (images[objects, view].permute(0, 3, 1, 2) / 255 for view in (source, target))
-    moves = orbits[objects, target] - orbits[objects, source]
+    (sources, start), (targets, end) = fetch(objects, source), fetch(objects, target)
     timesteps = torch.randint(TRAINING_STEPS, (size,), **random)
-    noise = torch.randn(size, *model.codec.encode(targets[:1]).shape[1:], **random)
-    return [sources, targets, moves, timesteps, noise, torch.rand(size, **random)]
+    noise = torch.randn(size, 2 if model.config.vae else 1, *model.latent_shape, **random)
+    images = (own.permute(0, 3, 1, 2) / 255 for own in (sources, targets))
+    return [*images, end - start, timesteps, noise, torch.rand(size, **random)]
 
 
-def _optimisers(model: ViewModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
+def optimisers_of(model: ViewModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
     hidden, projection, rest = [], [], []
     for name, parameter in model.named_parameters():
+        inner = parameter.ndim > 1 and not name.startswith(("unet.conv_in", "unet.conv_out", "encoder.0."))
         if name.startswith("projection"):
             projection.append(parameter)
-        elif parameter.ndim > 1 and not name.startswith(("unet.conv_in", "unet.conv_out", "encoder.0.")):
-            hidden.append(parameter)
-        else:
-            rest.append(parameter)
+        elif parameter.requires_grad:
+            (hidden if inner and config.matrix_rate else rest).append(parameter)
 
     def group(parameters: list[torch.nn.Parameter], rate: float) -> dict[str, Any]:
         return {"params": parameters, "lr": torch.tensor(rate, device=model.device), "peak_lr": rate}
 
-    groups = [group(rest, config.rate), group(projection, config.projection_rate)]
-    on_gpu = model.device.type == "cuda"
-    adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True, capturable=on_gpu)
+    groups, on_gpu = [group(rest, config.rate), group(projection, config.projection_rate)], model.device.type == "cuda"
+    adam = torch.optim.AdamW(groups, betas=config.betas, weight_decay=config.adam_decay, fused=True, capturable=on_gpu)
+    if not hidden:
+        return [adam]
     muon = Muon(hidden, torch.tensor(config.matrix_rate, device=model.device), config.weight_decay)
     for muon_group in muon.param_groups:
         muon_group["peak_lr"] = config.matrix_rate
@@ -80,16 +125,18 @@ def _optimisers(model: ViewModel, config: TrainingConfig) -> list[torch.optim.Op
 
 
 def train(
-    model: ViewModel, data: ObjectViews, config: TrainingConfig, resume: ResumeFile | None = None
+    model: ViewModel, data: ObjectViews | RenderFolders, config: TrainingConfig, resume: ResumeFile | None = None
 ) -> tuple[ViewModel, Tensor]:
-    """Train `model` in place. Returns the moving average of its weights, and the loss at each step [steps]."""
+    """Train `model` in place. Returns it with the moving average of its weights, and the loss at each step [steps]."""
     keep_freed_memory()
     device, resume = model.device, resume or ResumeFile(None)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    images, orbits = torch.from_numpy(data.images).to(device), torch.from_numpy(data.orbits).float().to(device)
-    average, optimisers = copy.deepcopy(model), _optimisers(model, config)
-    weights: list[Tensor] = list(model.parameters())
-    averages: list[Tensor] = list(average.parameters())
+    fetch, optimisers = fetcher(data, device), optimisers_of(model, config)
+    followed = {n: p for n, p in model.named_parameters() if p.requires_grad and n.startswith(config.averaged)}
+    shared = {id(parameter): parameter for name, parameter in model.named_parameters() if name not in followed}
+    average = copy.deepcopy(model, shared)
+    weights: list[Tensor] = list(followed.values())
+    averages: list[Tensor] = [average.get_parameter(name) for name in followed]
     stateful: list[Any] = [model, average, *optimisers]
     losses, done = torch.zeros(config.steps, device=device), 0
     if saved := resume.load(device):
@@ -102,7 +149,8 @@ def train(
         model.zero_grad()
         loss = loss_of(*batch)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        if config.gradient_limit:
+            torch.nn.utils.clip_grad_norm_(model.parameters(), config.gradient_limit)
         for optimiser in optimisers:
             optimiser.step()
         return loss.detach()
@@ -110,11 +158,12 @@ def train(
     def snapshot() -> dict[str, Any]:
         return {"states": [part.state_dict() for part in stateful], "losses": losses, "done": done}
 
-    take_step = GraphedStep(update) if device.type == "cuda" else update
+    # CLIP's preprocessing copies from the host, which a graph cannot hold. At that size launches cost nothing anyway.
+    take_step = GraphedStep(update) if device.type == "cuda" and not model.config.clip else update
     for step in progress(range(done, config.steps), "training", config.steps, done):
         for group in (group for optimiser in optimisers for group in optimiser.param_groups):
             group["lr"].fill_(group["peak_lr"] * config.rate_factor(step))
-        batch = draw_batch(model, images, orbits, config.batch_size, step_generator(config.seed, step, device))
+        batch = draw_batch(model, fetch, data.counts, config.batch_size, step_generator(config.seed, step, device))
         losses[step] = take_step(*batch)
         with torch.no_grad():
             torch._foreach_lerp_(averages, weights, 1 - min(config.ema_decay, (2 + step) / (11 + step)))

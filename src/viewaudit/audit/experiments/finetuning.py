@@ -1,16 +1,19 @@
-"""Teaching the pose-free base model a camera control."""
+"""Training a view model: from a base that has no camera control, or from random weights."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from viewaudit.data.views import training_views
+from viewaudit.data.render_folders import RenderFolders, objaverse_split
+from viewaudit.data.views import ObjectViews, training_views
+from viewaudit.devices import default_device
 from viewaudit.files import RESUME
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123.checkpoints import load_model, save_model
-from viewaudit.zero123.model import add_camera_control
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.model import ViewModel, add_camera_control
 from viewaudit.zero123.training import TrainingConfig, train
 
 MODEL = "model.safetensors"
@@ -18,17 +21,39 @@ MODEL = "model.safetensors"
 
 @dataclass(frozen=True)
 class Finetuning:
-    base: Path
+    base: Path | ModelConfig  # a configuration starts from random weights
     objects: int
     training: TrainingConfig
     views: int = 12
+    first_object: int = 0
+    renders: Path | None = None  # in Objaverse's layout; None: built-in objects
+    changes: dict[str, Any] = field(default_factory=dict)  # to the base's configuration
+    from_scratch: bool = False  # keep only the base's frozen networks
+
+
+def _data(config: Finetuning, model: ModelConfig) -> ObjectViews | RenderFolders:
+    if config.renders is None:
+        return training_views(config.objects, config.views, model.image_size, model.cameras, config.first_object)
+    names = objaverse_split(config.renders)[0][config.first_object :][: config.objects]
+    return RenderFolders(config.renders, names, config.views, model.image_size)
+
+
+def _starting_model(config: Finetuning) -> ViewModel:
+    if not isinstance(config.base, Path):
+        return ViewModel(config.base).to(default_device())
+    model = add_camera_control(load_model(config.base), **config.changes)
+    if config.from_scratch:
+        frozen = {name: weight for name, weight in model.named_parameters() if not weight.requires_grad}
+        model = ViewModel(model.config).to(model.device)
+        model.load_state_dict(frozen, strict=False)
+    return model
 
 
 def finetune(config: Finetuning, folder: Path) -> dict[str, Any]:
     torch.manual_seed(config.training.seed)
-    model = add_camera_control(load_model(config.base))
-    data = training_views(config.objects, config.views, model.config.image_size, model.config.cameras)
+    model = _starting_model(config)
+    data = _data(config, model.config)
     average, losses = train(model, data, config.training, ResumeFile(folder / RESUME))
-    save_model(average, folder / MODEL, {"training": asdict(config.training), "objects": config.objects})
+    save_model(average, folder / MODEL, {"training": asdict(config.training), "objects": data.counts[0]})
     parts = losses.chunk(200)
     return {"losses": [part.mean().item() for part in parts], "steps_per_loss": len(parts[0])}

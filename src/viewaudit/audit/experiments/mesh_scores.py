@@ -1,6 +1,6 @@
-"""Cutting meshes from stored fields under several export rules, and scoring them. No optimisation is repeated."""
+"""Scoring shapes: meshes cut from stored fields, other methods' output files, and the controls."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +8,18 @@ import numpy as np
 import pandas as pd
 
 from viewaudit.audit.experiments.objects import ObjectSet
+from viewaudit.audit.experiments.reconstruction import Fields
+from viewaudit.audit.method_names import POINT_E, SPHERE, TRUTH
+from viewaudit.data.point_clouds import find_shapes, read_shape
+from viewaudit.geometry.cameras import orbit_viewmats
+from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.shapes import ellipsoid
+from viewaudit.metrics.alignment import best_rotation
 from viewaudit.metrics.shapes import score_meshes
-from viewaudit.zero123.field import VoxelField
-from viewaudit.zero123.meshing import ExportRule, export_mesh
+from viewaudit.metrics.thin_parts import retention, thin_points
+from viewaudit.progress import progress
+from viewaudit.zero123.field import LATENTS, VoxelField
+from viewaudit.zero123.meshing import DEFAULT_RULE, ExportRule, Volume, export_mesh, filtered_density
 
 NO_SURFACE = {"chamfer": float("nan"), "iou": 0.0}
 
@@ -19,23 +27,64 @@ NO_SURFACE = {"chamfer": float("nan"), "iou": 0.0}
 @dataclass(frozen=True)
 class MeshScoring:
     objects: ObjectSet
-    fields: tuple[tuple[str, tuple[Path, ...]], ...]  # each method, with one field for each object
-    rules: tuple[ExportRule, ...]
+    fields: tuple[Fields, ...]
+    latent_rule: ExportRule  # for fields of latents. Fields of colours get our default
     setting: str
+    outputs: tuple[tuple[str, Path], ...] = ()  # other methods, each with its folder
     controls: bool = False  # add a sphere, and the true mesh against another sample of its own points
 
 
+def _scores(mesh: Mesh | None, truth: Mesh) -> dict[str, float]:
+    return score_meshes(mesh, truth) if mesh else NO_SURFACE
+
+
+def output_scores(method: str, files: list[Path], truth: Mesh, viewmat: np.ndarray) -> dict[str, float]:
+    """The paper's rules: Chamfer from the cloud; IoU from Point-E's mesh, and from MCC's dense cloud directly."""
+    shapes = sorted(map(read_shape, files), key=lambda shape: not shape.is_cloud)
+    cloud, solid = shapes[0], shapes[-1] if method == POINT_E else shapes[0]
+    rotation = best_rotation(cloud, truth, viewmat)
+    chamfer, iou = (score_meshes(shape.rotated(rotation), truth) for shape in (cloud, solid))
+    too_sparse = method == POINT_E and solid.is_cloud
+    return {"chamfer": chamfer["chamfer"], "iou": float("nan") if too_sparse else iou["iou"]}
+
+
 def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
-    rows = []
-    for position, index in enumerate(config.objects.indices):
-        truth, unit = config.objects.mesh(index), config.objects.name(index)
-        for method, files in config.fields:
-            field = VoxelField.from_grid(np.load(files[position]))
-            for rule in config.rules:
-                mesh = export_mesh(field, rule)
-                scores = score_meshes(mesh, truth) if mesh else NO_SURFACE
-                rows.append({"method": method, "unit": unit, **asdict(rule), **scores})
+    rows, objects = [], config.objects
+    for position, index in enumerate(progress(objects.indices, "scoring shapes")):
+        truth, scores = objects.mesh(index), {}
+        for method in config.fields:
+            field = VoxelField.load(method.files[position])
+            mesh = export_mesh(field, config.latent_rule if field.kind is LATENTS else DEFAULT_RULE)
+            scores[method.name] = _scores(mesh, truth)
+        for name, folder in config.outputs:
+            viewmat = orbit_viewmats(objects.views(index, 16).orbits[0])
+            scores[name] = output_scores(name, find_shapes(folder, objects.stem(index)), truth, viewmat)
         if config.controls:
-            controls = {"a sphere": ellipsoid((1, 1, 1), sides=48), "the true mesh": truth}
-            rows += [{"method": name, "unit": unit, **score_meshes(mesh, truth)} for name, mesh in controls.items()]
+            scores |= {SPHERE: _scores(ellipsoid((1, 1, 1), sides=48), truth), TRUTH: _scores(truth, truth)}
+        rows += [{"method": name, "unit": objects.name(index), **own} for name, own in scores.items()]
+    return {"setting": config.setting, "items": pd.DataFrame(rows).to_dict("list")}
+
+
+@dataclass(frozen=True)
+class ExportSweep:
+    objects: ObjectSet
+    fields: Fields
+    rules: tuple[tuple[str, ExportRule], ...]  # each with a name, which several may share
+    setting: str
+
+
+def export_sweep(config: ExportSweep, _folder: Path) -> dict[str, Any]:
+    """No optimisation is repeated, and rules that differ only in their threshold share the filtering too."""
+    rows = []
+    for index, file in zip(progress(config.objects.indices, "sweeping"), config.fields.files, strict=True):
+        truth, field = config.objects.mesh(index), VoxelField.load(file)
+        thin = thin_points(truth)
+        last: tuple[ExportRule, Volume] | None = None
+        for name, rule in config.rules:
+            if last is None or last[0] != replace(rule, threshold=0):
+                last = replace(rule, threshold=0), filtered_density(field, rule)
+            mesh = last[1].surface(rule)
+            choices = {key: asdict(rule)[key] for key in ("threshold", "smoothing", "erosion")}
+            scores = _scores(mesh, truth) | {"thin": retention(mesh, thin)}
+            rows.append({"method": name, "unit": config.objects.name(index), **choices, **scores})
     return {"setting": config.setting, "items": pd.DataFrame(rows).to_dict("list")}

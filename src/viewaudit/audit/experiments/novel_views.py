@@ -1,76 +1,99 @@
-"""Sampling novel views of test objects, beside the controls, and scoring them."""
+"""Drawing novel views of test objects, by sampling or from stored fields, and scoring them beside the controls."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from viewaudit.audit.experiments.objects import ObjectSet
-from viewaudit.data.images import to_uint8, write_image
+from viewaudit.audit.experiments.reconstruction import Fields
+from viewaudit.audit.method_names import COPY, WHITE
+from viewaudit.data.images import write_image
 from viewaudit.geometry.cameras import moves_between
 from viewaudit.metrics.scoring import item_scores
 from viewaudit.progress import progress
 from viewaudit.zero123.checkpoints import load_model
+from viewaudit.zero123.field import VoxelField
+from viewaudit.zero123.fitting import Canvas
+from viewaudit.zero123.pictures import to_pictures
+from viewaudit.zero123.sjc import canvas_of
 
-# What each sampled method multiplies the true move by. Image Variations is the base model, which ignores it.
-MOVE_FACTORS = {
-    "Zero-1-to-3": (1, 1, 1),
-    "flipped pose": (-1, -1, 1),
-    "no move": (0, 0, 0),
-    "Image Variations": (0, 0, 0),
-}
-METHODS = (*MOVE_FACTORS, "copy the input", "all white")
+
+@dataclass(frozen=True)
+class Sampler:
+    name: str
+    model: Path
+    move_factors: tuple[int, int, int] = (1, 1, 1)  # what the true move is multiplied by
+    changes: dict[str, Any] = field(default_factory=dict)  # to the model's way of sampling
 
 
 @dataclass(frozen=True)
 class NovelViews:
-    model: Path
-    base: Path
-    lpips_trunk: Path
     objects: ObjectSet
-    targets: int
-    methods: tuple[str, ...] = METHODS
+    size: int  # at which views are scored
+    samplers: tuple[Sampler, ...]
+    lpips_trunk: Path
+    setting: str
+    fields: tuple[Fields, ...] = ()
     seed: int = 0
 
 
 def view_file(folder: Path, kind: str, index: int, target: int) -> Path:
     """`kind` is a method, "input" or "truth"."""
-    return folder / "views" / kind / f"{index:04}-{target:02}.png"
+    return folder / "views" / kind.replace("/", " in ") / f"{index:04}-{target:02}.png"
+
+
+def retrieved(predictions: np.ndarray, truths: np.ndarray) -> np.ndarray:
+    """[T, H, W, 3] each -> [T] bool: is a prediction nearer to its own true view than to the object's other ones?"""
+    flat = (torch.from_numpy(own).flatten(1).double() for own in (predictions, truths))
+    return torch.cdist(*flat).argmin(dim=1).numpy() == np.arange(len(truths))
+
+
+def _predictions(config: NovelViews, inputs: Tensor, orbits: np.ndarray) -> Iterator[tuple[str, Tensor]]:
+    """Each method's images [N × T, 3, H, W], at its own size. `orbits` is [N, 1 + T, 3]."""
+    objects, moves = config.objects, moves_between(orbits[:, :1], orbits[:, 1:]).reshape(-1, 3)
+    for sampler in progress(config.samplers, "sampling"):
+        model, sources = load_model(sampler.model), inputs
+        model.config = replace(model.config, **sampler.changes)
+        if (size := model.config.image_size) != config.size:
+            sources = torch.stack([objects.views(index, size).images[0] for index in objects.indices])
+        sources = sources.repeat_interleave(objects.targets, dim=0)
+        yield sampler.name, model.generate(sources, torch.from_numpy(moves * sampler.move_factors), config.seed)
+    for method in config.fields:
+        canvas = canvas_of(load_model(method.model, "cpu")) if method.model else Canvas(config.size)
+        stored = zip(map(VoxelField.load, method.files), orbits[:, 1:], strict=True)
+        yield method.name, torch.cat([canvas.images(*own) for own in stored])
+    yield COPY, inputs.repeat_interleave(objects.targets, dim=0)
+    yield WHITE, torch.ones(len(moves), *inputs.shape[1:])
 
 
 def novel_views(config: NovelViews, folder: Path) -> dict[str, Any]:
-    model = load_model(config.model)
-    size, band, indices = model.config.image_size, model.config.cameras, config.objects.indices
-    views = [config.objects.views(index, config.targets, size, band) for index in indices]
-    images, orbits = np.concatenate([v.images for v in views]), np.concatenate([v.orbits for v in views])
-    inputs, truths = images[:, 0].repeat(config.targets, axis=0), np.concatenate(images[:, 1:])
-    moves = moves_between(orbits[:, :1], orbits[:, 1:]).reshape(-1, 3)
+    objects = config.objects
+    views = [objects.views(index, config.size) for index in objects.indices]
+    images, orbits = torch.stack([own.images for own in views]), np.stack([own.orbits for own in views])
+    truths, places = to_pictures(images[:, 1:]), [(i, t) for i in objects.indices for t in range(objects.targets)]
 
-    def predict(method: str) -> np.ndarray:
-        if method not in MOVE_FACTORS:
-            return {"copy the input": inputs, "all white": np.full_like(inputs, 255)}[method]
-        sampler = load_model(config.base) if method == "Image Variations" else model
-        sources = torch.from_numpy(inputs).permute(0, 3, 1, 2) / 255
-        samples = sampler.generate(sources, torch.from_numpy(moves * MOVE_FACTORS[method]), config.seed)
-        return to_uint8(samples.permute(0, 2, 3, 1).numpy())
-
-    places = [(index, target) for index in indices for target in range(config.targets)]
-    names = [name for name in map(config.objects.name, indices) for _ in range(config.targets)]
-    predictions = {method: predict(method) for method in progress(config.methods, "sampling")}
-    for kind, pictures in {"input": inputs, "truth": truths, **predictions}.items():
+    def save(kind: str, pictures: np.ndarray) -> None:
         for place, picture in zip(places, pictures, strict=True):
             write_image(view_file(folder, kind, *place), picture)
-    items: dict[str, list[Any]] = defaultdict(list)
-    for method, pictures in predictions.items():
-        columns = {"method": [method] * len(names), "unit": names} | item_scores(zip(pictures, truths, strict=True))
-        for name, column in columns.items():
-            items[name] += column
-    setting = (
-        f"the model {config.model.stem} ({size} px, {model.config.sampling_steps} DDIM steps, "
-        f"guidance {model.config.guidance:g}) on "
-        f"{len(indices)} {config.objects.label}, {config.targets} targets each, one sample per view; protocol viewaudit"
-    )
-    return {"setting": setting, "items": items}
+
+    save("input", to_pictures(images[:, 0]).repeat(objects.targets, axis=0))
+    save("truth", np.concatenate(truths))
+    scores = []
+    for method, drawn in _predictions(config, images[:, 0], orbits):
+        pictures = to_pictures(functional.interpolate(drawn, config.size, mode="bilinear", antialias=True))
+        save(method, pictures)
+        columns = {"method": method, "unit": [objects.name(index) for index, _ in places]}
+        found = np.concatenate(list(map(retrieved, pictures.reshape(truths.shape), truths))).astype(float)
+        measured = item_scores(zip(pictures, np.concatenate(truths), strict=True))
+        scores.append(pd.DataFrame({**columns, **measured, "retrieved": found}))
+    outside = int((~objects.cameras.holds(orbits)).sum())
+    caution = f", with {outside} cameras outside the model's range" * bool(outside)
+    setting = f"{config.setting} on {objects.label}{caution}, {objects.targets} targets each, one sample per view"
+    return {"setting": f"{setting}; protocol viewaudit", "items": pd.concat(scores).to_dict("list")}

@@ -1,0 +1,69 @@
+"""Which fields a profile calls for. Each function fetches its runs from the store, or computes them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from viewaudit.audit import zero123_plan as plan
+from viewaudit.audit.experiments import reconstruction
+from viewaudit.audit.experiments.objects import ObjectSet
+from viewaudit.audit.experiments.reconstruction import FIELD, Fields, PlainReconstruction, Reconstruction
+from viewaudit.audit.method_names import DIET, INPUT_ONLY, SJC_I
+from viewaudit.audit.workbook import Workbook
+from viewaudit.runs.store import Run
+from viewaudit.zero123.checkpoints import model_config, model_file, model_label
+from viewaudit.zero123.diet import ENCODERS
+from viewaudit.zero123.fitting import PAPER_SJC, SjcConfig
+from viewaudit.zero123.sjc import recipe_for
+
+SECOND_PHOTOS: dict[str, Any] = {plan.RANDOM_PHOTO: "random", plan.CHOSEN_PHOTO: "disagreement"}
+
+
+def _model(book: Workbook, method: str) -> Path | None:
+    if method in (DIET, INPUT_ONLY):
+        return None
+    return model_file(book.profile.base_model if method == SJC_I else book.profile.model)
+
+
+def _recipe(book: Workbook, objects: ObjectSet, method: str) -> SjcConfig:
+    """The regularisers keep the paper's ratio to the input view's weight, whatever that is in the model's recipe."""
+    sizes, model = book.profile.reconstruction, _model(book, method)
+    recipe = recipe_for(model_config(model)) if model else SjcConfig(views_per_step=1, cameras=objects.cameras)
+    if method in plan.REGULARISERS:
+        scale, (smoothness, near) = recipe.input_weight / PAPER_SJC.input_weight, plan.REGULARISERS[method]
+        recipe = replace(
+            recipe,
+            depth_smoothness=smoothness * scale * PAPER_SJC.depth_smoothness,
+            near_view=near * scale * PAPER_SJC.near_view,
+        )
+    return replace(recipe, steps=sizes.steps, resolution=sizes.resolution)
+
+
+def field_runs(book: Workbook, objects: ObjectSet, method: str) -> list[Run]:
+    """`method` is one of the four that make fields, or a variant of SJC from the plan."""
+    recipe, model = _recipe(book, objects, method), _model(book, method)
+    each = [objects.only(index) for index in objects.indices]
+    if model:
+        configs = [Reconstruction(model, one, recipe, SECOND_PHOTOS.get(method)) for one in each]
+        return [book.store.run(reconstruction.sjc_field, config) for config in configs]
+    encoder = book.profile.reconstruction.semantic_encoder if method == DIET else None
+    files, size = ENCODERS[encoder].files() if encoder else (), model_config(book.profile.model).image_size
+    plain = [PlainReconstruction(one, size, recipe, encoder, files) for one in each]
+    return [book.store.run(reconstruction.plain_field, config) for config in plain]
+
+
+def stored_fields(book: Workbook, objects: ObjectSet, *methods: str) -> tuple[Fields, ...]:
+    return tuple(
+        Fields(method, tuple(run.folder / FIELD for run in field_runs(book, objects, method)), _model(book, method))
+        for method in methods
+    )
+
+
+def fields_setting(book: Workbook, baselines: bool) -> str:
+    profile, sizes = book.profile, book.profile.reconstruction
+    kind = "latents" if model_config(profile.model).vae else "colours"
+    setting = f"{sizes.steps} SJC steps on a grid of {kind} of side {sizes.resolution}"
+    if not baselines:
+        return setting
+    base, encoder = model_label(model_file(profile.base_model)), ENCODERS[sizes.semantic_encoder].label
+    return f"{setting} (the baselines use {base} and {encoder})"
