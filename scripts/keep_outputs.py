@@ -8,13 +8,14 @@ ROOT = Path(__file__).parents[1]
 
 
 def without_traces_of_the_run(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """papermill adds paths, times and a cell of parameters."""
+    """papermill adds paths, times and a cell of parameters. A widget is dead without its kernel, so its picture stays."""
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in notebook.cells:
         cell.metadata = {"tags": tags} if (tags := cell.metadata.get("tags")) else {}
     for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), start=1):
         for counted in (cell, *cell.outputs):
+            counted.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
             if "execution_count" in counted:
                 counted.execution_count = count
     return notebook

@@ -1,8 +1,11 @@
 """Each method on a GPU, against the same work on the CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from released_layouts import save_folder, tiny_networks
 from synthetic import blob_capture, held_out_psnr, revealing_features, small_step
 
 from viewaudit.data.views import training_views
@@ -11,10 +14,13 @@ from viewaudit.resume import ResumeFile
 from viewaudit.splatting import training as splatting
 from viewaudit.spotless.pruning import UTILISATIONS
 from viewaudit.spotless.recipes import build_plugins, named_recipe
+from viewaudit.zero123 import load_model
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.fitting import Known, SjcConfig
 from viewaudit.zero123.meshing import ExportRule, export_mesh
-from viewaudit.zero123.model import ModelConfig, ViewModel
-from viewaudit.zero123.sjc import SjcConfig, reconstruct
-from viewaudit.zero123.training import TrainingConfig, train
+from viewaudit.zero123.model import ViewModel
+from viewaudit.zero123.sjc import recipe_for, reconstruct
+from viewaudit.zero123.training import PAPER_TRAINING, TrainingConfig, train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = torch.device("cpu"), torch.device("cuda")
@@ -58,7 +64,24 @@ def test_a_trained_view_model_samples_and_reconstructs_alike(tmp_path):
     image, views, sizes = torch.from_numpy(data.images[0, 0]).permute(2, 0, 1) / 255, [], []
     for device in DEVICES:
         views.append(average.to(device).generate(image[None], torch.tensor([[0.1, 1.0, 0.0]])))
-        field = reconstruct(average, image, data.orbits[0, 0], SjcConfig(steps=20, resolution=16))
+        field = reconstruct(average, Known(image[None], data.orbits[0, :1]), SjcConfig(steps=20, resolution=16))
         sizes.append(np.ptp(export_mesh(field, ExportRule(2, relative=True)).vertices, axis=0))
     assert (views[0] - views[1]).abs().mean() < 0.02
     assert sizes[1] == pytest.approx(sizes[0], abs=0.1)
+
+
+def test_a_latent_model_trains_samples_and_reconstructs_alike(tmp_path):
+    folder, data = save_folder(tiny_networks(), tmp_path / "zero123"), training_views(4, 3, 64, CameraBand())
+    known, views, grids = (
+        Known(torch.from_numpy(data.images[0, :1]).permute(0, 3, 1, 2) / 255, data.orbits[0, :1]),
+        [],
+        [],
+    )
+    for device in DEVICES:
+        model = load_model(folder, device)
+        views.append(model.generate(known.images, torch.tensor([[0.1, 1.0, 0.0]]), steps=4))
+        grids.append(reconstruct(model, known, replace(recipe_for(model.config), steps=3, resolution=8)).grid.cpu())
+    assert (views[0] - views[1]).abs().mean() < 0.02
+    assert (grids[0] - grids[1]).abs().mean() < 0.02
+    _, losses = train(model, data, replace(PAPER_TRAINING, steps=60, batch_size=8, rate=1e-3))
+    assert losses[-10:].mean() < losses[:10].mean()

@@ -6,22 +6,17 @@ import numpy as np
 import trimesh
 from PIL import Image
 
-from viewaudit.audit.experiments.novel_views import NovelViews, novel_views
 from viewaudit.audit.statistics import paired_difference, run_items
 from viewaudit.audit.workbook import open_workbook
-from viewaudit.audit.zero123_study import scored_objects
+from viewaudit.audit.zero123_study import views
 from viewaudit.data.mesh_files import read_mesh
 from viewaudit.data.views import render_orbits
 from viewaudit.geometry.cameras import CameraBand, orbit_from_degrees
-from viewaudit.metrics.perceptual import trunk_file
-from viewaudit.zero123.checkpoints import SHIPPED
 
 
 def test_on_gso_scans_the_model_beats_copying_and_a_flipped_pose_hurts(real_data, tmp_path):
-    book = open_workbook("quick", tmp_path, {"objects.folder": real_data / "objects" / "gso"})
-    methods = "Zero-1-to-3", "copy the input", "flipped pose"
-    config = NovelViews(*SHIPPED.values(), trunk_file("vgg"), scored_objects(book), 1, methods)
-    items = run_items(book.store.run(novel_views, config))
+    book = open_workbook("quick", tmp_path, {"objects.folder": real_data / "objects" / "gso", "objects.targets": 1})
+    methods, items = ("Zero-1-to-3", "copy the input", "flipped pose"), run_items(views(book))
     for control in methods[1:]:
         gain = paired_difference(items, methods[0], control, "psnr")
         assert gain.n == 61

@@ -1,71 +1,21 @@
+"""One photo, through the commands."""
+
+import json
+
 import numpy as np
 import pytest
-import torch
 import trimesh
 from PIL import Image
+from released_layouts import checkpoint_weights, save_checkpoint, tiny_networks
 
+from viewaudit.data.mesh_files import read_mesh
 from viewaudit.data.photos import OBJECT_SHARE, frame_photo
 from viewaudit.data.views import render_orbits
 from viewaudit.errors import UserError
-from viewaudit.geometry.cameras import orbit_from_degrees, orbit_viewmats, pinhole
-from viewaudit.geometry.raster import render_mesh
+from viewaudit.geometry.cameras import opengl_camtoworlds, orbit_from_degrees
 from viewaudit.geometry.shapes import box, ellipsoid
 from viewaudit.metrics.shapes import score_meshes
-from viewaudit.zero123 import load_model
-from viewaudit.zero123.field import HALF_SIDE, VoxelField, density
-from viewaudit.zero123.meshing import PAPER_RULE, ExportRule, export_mesh
-from viewaudit.zero123.sjc import SjcConfig, reconstruct
-
-CENTRE = np.array([0.25, 0.1, -0.2])
-ORBITS = orbit_from_degrees([20, -10, 50], [0, 100, 230], 1.8)
-
-
-def ball_field(radius, centre=CENTRE, inside=13.0, resolution=48):
-    cells = (np.indices((resolution,) * 3).transpose(1, 2, 3, 0) + 0.5) / resolution * 2 * HALF_SIDE - HALF_SIDE
-    grid = np.zeros((4, *cells.shape[:3]), np.float32)
-    grid[0], grid[1] = np.where(np.linalg.norm(cells - centre, axis=-1) < radius, inside, -10), 5
-    return VoxelField.from_grid(grid)
-
-
-def test_uniform_fog_follows_beer_lambert():
-    field = VoxelField(32)
-    centre = field.render(orbit_from_degrees(0, [0], 2), 3).alphas[0, 1, 1].item()
-    assert centre == pytest.approx(1 - np.exp(-density(torch.tensor(0.0)).item() * 2 * HALF_SIDE), rel=1e-3)
-
-
-def test_the_field_and_the_mesh_renderer_agree_on_where_things_are():
-    ours = ball_field(0.2).render(ORBITS, 48).alphas.detach().numpy() > 0.5
-    ball = ellipsoid((0.2, 0.2, 0.2), sides=64).moved(CENTRE)
-    theirs = render_mesh(ball, orbit_viewmats(ORBITS), pinhole(48, 48), 48)[..., 3] > 127
-    assert (ours & theirs).sum() / (ours | theirs).sum() > 0.88
-
-
-def test_the_exported_mesh_is_closed_outward_coloured_and_in_the_world_frame():
-    mesh = export_mesh(ball_field(0.2), ExportRule(threshold=30, smoothing=0))
-    solid = trimesh.Trimesh(mesh.vertices, mesh.faces)
-    assert solid.is_watertight
-    assert solid.volume == pytest.approx(4 / 3 * np.pi * 0.2**3, rel=0.2)
-    np.testing.assert_allclose(solid.center_mass, CENTRE, atol=0.004)
-    np.testing.assert_allclose(mesh.colours.mean(axis=0), [0.993, 0.5, 0.5], atol=0.01)
-
-
-def test_erosion_shrinks_cavities_fill_and_the_papers_rule_can_leave_nothing():
-    field = ball_field(0.3, 0)
-    plain, eroded = (np.ptp(export_mesh(field, ExportRule(30, erosion=width)).vertices) for width in (0, 0.05))
-    assert plain - eroded == pytest.approx(0.05, abs=0.015)
-    field.grid.data[0, 20:28, 20:28, 20:28] = -10
-    meshes = (export_mesh(field, ExportRule(30, fill=fill)) for fill in (False, True))
-    assert [trimesh.Trimesh(mesh.vertices, mesh.faces).body_count for mesh in meshes] == [2, 1]
-    assert export_mesh(ball_field(0.8, 0), PAPER_RULE) is None
-
-
-def test_the_prior_recovers_depth_that_the_input_view_alone_cannot():
-    truth, model = box((1, 0.5, 0.6)).painted((0.8, 0.3, 0.2)), load_model()
-    orbit = orbit_from_degrees(25, 40, 1.9)
-    source = torch.from_numpy(render_orbits(truth, orbit[None], 64)[0]).permute(2, 0, 1) / 255
-    fields = (reconstruct(model, source, orbit, SjcConfig(steps=60, prior=prior)) for prior in (True, False))
-    with_prior, alone = (score_meshes(export_mesh(field), truth)["iou"] for field in fields)
-    assert with_prior > max(0.65, alone + 0.2)
+from viewaudit.zero123.field import LATENTS, VoxelField
 
 
 def extent(image):
@@ -83,7 +33,9 @@ def test_photos_are_framed_alike_however_they_were_saved(tmp_path):
     on_white.save(tmp_path / "white.jpg")
     on_white.rotate(90, expand=True).save(tmp_path / "phone.jpg", exif=exif)
     for file in tmp_path.iterdir():
-        np.testing.assert_allclose(extent(frame_photo(file, 64)), 64 * OBJECT_SHARE * np.array([1, 0.5]), atol=1.5)
+        np.testing.assert_allclose(
+            extent(frame_photo(file, 64).picture), 64 * OBJECT_SHARE * np.array([1, 0.5]), atol=1.5
+        )
 
 
 @pytest.mark.parametrize(
@@ -107,3 +59,74 @@ def test_the_views_command_raises_the_camera_for_a_positive_elevation(tmp_path, 
     status, _, errors = viewaudit("views", tmp_path / "plate.png", "--elevation-change", 80, "--out", tmp_path)
     assert status == 2
     assert "-60 to 60" in errors
+
+
+def test_a_turntable_starts_at_the_input_and_goes_round(tmp_path, viewaudit):
+    bar = box((0.25, 1, 0.25)).painted((0.1, 0.2, 0.6))
+    Image.fromarray(render_orbits(bar, orbit_from_degrees(20, [0], 1.8), 256)[0]).save(tmp_path / "bar.png")
+    animation, widths = (
+        Image.open(viewaudit("views", tmp_path / "bar.png", "--turntable", "--out", tmp_path)[1].strip()),
+        [],
+    )
+    for frame in (0, 6, 12):
+        animation.seek(frame)
+        widths.append(extent(np.array(animation.convert("RGB")))[0])
+    assert animation.n_frames == 24
+    assert min(widths[0], widths[2]) > 1.5 * widths[1]
+
+
+def test_a_pure_white_cut_out_becomes_a_white_solid_that_can_be_cut_again(tmp_path, viewaudit):
+    cutout = Image.new("RGBA", (200, 200))
+    cutout.paste(
+        (255, 255, 255, 255), mask=Image.radial_gradient("L").resize((200, 200)).point(lambda v: 255 * (v < 120))
+    )
+    cutout.save(tmp_path / "egg.png")
+    assert viewaudit("reconstruct", tmp_path / "egg.png", "--polar-angle", 70, "--steps", 60, "--out", tmp_path)[0] == 0
+    mesh = read_mesh(tmp_path / "mesh.obj")
+    assert score_meshes(mesh, ellipsoid((1, 1, 1), sides=32))["iou"] > 0.6
+    assert mesh.colours.mean() > 0.85
+    assert Image.open(tmp_path / "mesh-turntable.webp").n_frames > 1
+
+    field, volumes = tmp_path / "mesh-field.npy", []
+    for options in ([], ["--erosion", 0.1]):
+        assert viewaudit("mesh", field, *options, "--out", tmp_path / "again")[0] == 0
+        volumes.append(trimesh.load(tmp_path / "again" / "mesh.ply").volume)
+    assert volumes[1] < volumes[0] == trimesh.load(tmp_path / "mesh.ply").volume
+    for arguments, message in [
+        ([field, "--threshold", 1e5], "no surface at density"),
+        ([tmp_path / "egg.png"], "No field"),
+    ]:
+        status, _, errors = viewaudit("mesh", *arguments, "--out", tmp_path / "again")
+        assert (status, message in errors) == (2, True)
+
+
+def test_a_nerf_wild_folder_gives_its_camera_and_the_mesh_is_in_its_frame(tmp_path, viewaudit):
+    truth, orbit = box((1, 0.4, 0.5)).painted((0.8, 0.3, 0.2)), orbit_from_degrees(25, 130, 2)
+    (scene := tmp_path / "brick" / "train").mkdir(parents=True)
+    Image.fromarray(render_orbits(truth, orbit[None], 200)[0]).save(scene / "r_0.png")
+    frame = {"file_path": "./train/r_0", "transform_matrix": opengl_camtoworlds(orbit * (1, 1, 3)).tolist()}
+    (scene.parent / "transforms_train.json").write_text(json.dumps({"frames": [frame]}))
+    assert viewaudit("reconstruct", scene.parent, "--steps", 60, "--out", tmp_path / "out")[0] == 0
+    np.testing.assert_allclose(read_mesh(tmp_path / "out" / "mesh.ply").bounds, truth.bounds, atol=0.13)
+    for options, message in [
+        (["--frame", 1, "--out", tmp_path], "no frame 1"),
+        (["--out", scene], "into a data folder"),
+    ]:
+        assert message in viewaudit("reconstruct", scene.parent, *options)[2]
+
+
+def test_the_commands_take_a_released_checkpoint(tmp_path, viewaudit):
+    model = "--model", save_checkpoint(checkpoint_weights(tiny_networks()), tmp_path / "105000.ckpt"), "--out", tmp_path
+    photo = Image.new("RGBA", (90, 90))
+    photo.paste((200, 0, 0, 255), (10, 20, 60, 45))
+    photo.save(tmp_path / "photo.png")
+    status, output, _ = viewaudit("views", tmp_path / "photo.png", "--elevation-change", 80, *model)
+    assert (status, Image.open(output.strip()).size) == (0, (64, 64))
+    assert extent(np.array(Image.open(tmp_path / "photo-framed.png")))[0] == 50  # 200 of 256, as in the demo
+
+    field = VoxelField(10, LATENTS)
+    field.grid.data[0, 3:7, 3:7, 3:7] = 50
+    field.save(tmp_path / "latents.npy")
+    assert "give the --model" in viewaudit("mesh", tmp_path / "latents.npy", "--out", tmp_path)[2]
+    assert viewaudit("mesh", tmp_path / "latents.npy", *model)[0] == 0
+    assert read_mesh(tmp_path / "mesh.glb", "y").colours.std() > 0.02

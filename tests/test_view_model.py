@@ -8,16 +8,17 @@ from diffusers import DDIMScheduler
 from diffusers.models.attention_processor import AttnProcessor
 from interruptions import DiesAfter
 
-from viewaudit.data.views import training_views
+from viewaudit.data.views import ObjectViews, training_views
 from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import CameraBand
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123 import load_model, schedule, shipped
-from viewaudit.zero123.checkpoints import SHIPPED, model_header, save_model
-from viewaudit.zero123.model import ModelConfig, ViewModel, add_camera_control, kept_conditions
+from viewaudit.zero123.checkpoints import SHIPPED, model_config, save_model
+from viewaudit.zero123.codecs import PixelCodec
+from viewaudit.zero123.config import ModelConfig
+from viewaudit.zero123.model import ViewModel, add_camera_control, kept_conditions, raw_pose_vectors
 from viewaudit.zero123.muon import Muon
-from viewaudit.zero123.networks import PixelCodec
-from viewaudit.zero123.training import TrainingConfig, draw_batch, train
+from viewaudit.zero123.training import TrainingConfig, draw_batch, fetcher, train
 
 TINY = ModelConfig(image_size=16, widths=(16, 32), transformer_depth=1, encoder_widths=(8, 16), token_size=16)
 KEEP, DROP = torch.ones(2, dtype=torch.bool), torch.zeros(2, dtype=torch.bool)
@@ -60,20 +61,22 @@ def test_sampling_is_diffusers_ddim_with_guidance(inputs, float32):
         trained_betas=betas.numpy(), prediction_type="sample", clip_sample=False, timestep_spacing="trailing"
     )
     scheduler.set_timesteps(4)
-    noisy = noise
+    noisy = torch.randn(noise.shape, generator=torch.Generator().manual_seed(7))
     for timestep in scheduler.timesteps:
-        kept, dropped = (model.denoise(noisy, timestep, model.condition(sources, moves, k, k)) for k in (KEEP, DROP))
+        kept, dropped = (
+            model.predict(noisy, timestep, model.condition(model.read(sources), moves, k, k)) for k in (KEEP, DROP)
+        )
         noisy = scheduler.step((dropped + 3 * (kept - dropped)).clamp(-2, 0), timestep, noisy).prev_sample
-    *_, found = model.denoising(sources, moves, noise, steps=4, guidance=3)
+    found = model.generate(sources, moves, seed=7, steps=4, guidance=3)
     torch.testing.assert_close(found, model.codec.decode(noisy), atol=1e-4, rtol=0)
 
 
 def test_the_one_token_shortcut_equals_real_cross_attention(inputs, float32):
     model, (sources, moves, noise, timesteps) = tiny_model(), inputs
-    condition = model.condition(sources, moves, KEEP, KEEP)
-    short = model.denoise(noise, timesteps, condition)
+    condition = model.condition(model.read(sources), moves, KEEP, KEEP)
+    short = model.predict(noise, timesteps, condition)
     model.unet.set_attn_processor(AttnProcessor())
-    torch.testing.assert_close(short, model.denoise(noise, timesteps, condition), atol=1e-5, rtol=0)
+    torch.testing.assert_close(short, model.predict(noise, timesteps, condition), atol=1e-5, rtol=0)
 
 
 def test_condition_dropout_has_the_papers_three_bands():
@@ -86,18 +89,34 @@ def test_each_branch_carries_the_source_and_dropping_both_leaves_only_the_pose(i
     model, (sources, moves, noise, timesteps) = tiny_model(), inputs
 
     def estimate(sources, moves, *keep):
-        return model.denoise(noise, timesteps, model.condition(sources, moves, *keep))
+        return model.predict(noise, timesteps, model.condition(model.read(sources), moves, *keep))
 
     for keep, blind in [((KEEP, DROP), False), ((DROP, KEEP), False), ((DROP, DROP), True)]:
         assert torch.equal(estimate(sources, moves, *keep), estimate(1 - sources, moves, *keep)) == blind
         assert not torch.equal(estimate(sources, moves, *keep), estimate(sources, -moves, *keep))
 
 
+def test_each_ablation_takes_away_what_it_names(inputs):
+    sources, moves, *_ = inputs
+    for branch, blind in {"embedding_branch": [True, False], "latent_branch": [False, True]}.items():
+        model = tiny_model(**{branch: False})
+        conditions = (model.condition(model.read(own), moves, KEEP, KEEP) for own in (sources, 1 - sources))
+        assert list(map(torch.equal, *conditions)) == blind
+    raw = raw_pose_vectors(torch.tensor([[0.1, 5.0, 0.2]]))
+    assert raw[0].tolist() == pytest.approx([0.1, 5 - 2 * torch.pi, 0, 0.2])
+    for zero in (False, True):
+        model = tiny_model(zero_token=zero)
+        token, latent = model.guidance_conditions(model.read(sources), moves)
+        assert [own.any().item() for own in (token[:2], latent[:2], token[2:], latent[2:])] == [1, 1, not zero, 0]
+
+
 def test_adding_camera_control_changes_nothing_but_the_pose_columns(inputs, float32):
     base, (sources, moves, noise, timesteps) = tiny_model(posed=False), inputs
     model = add_camera_control(base)
     model.projection.weight.data[:, -4:] = 0
-    estimates = [own.denoise(noise, timesteps, own.condition(sources, moves, KEEP, KEEP)) for own in (base, model)]
+    estimates = [
+        own.predict(noise, timesteps, own.condition(own.read(sources), moves, KEEP, KEEP)) for own in (base, model)
+    ]
     torch.testing.assert_close(*estimates, atol=1e-5, rtol=0)
 
 
@@ -107,7 +126,8 @@ def test_training_pairs_are_two_views_of_one_object_and_the_move_is_target_minus
         codes[..., None, None, None].expand(5, 3, 16, 16, 3).byte(),
         codes[..., None].expand(5, 3, 3).float(),
     )
-    sources, targets, moves, *_ = draw_batch(tiny_model(), images, orbits, 200, torch.Generator().manual_seed(0))
+    fetch = fetcher(ObjectViews(images.numpy(), orbits.numpy()), "cpu")
+    sources, targets, moves, *_ = draw_batch(tiny_model(), fetch, (5, 3), 200, torch.Generator().manual_seed(0))
     torch.testing.assert_close(255 * (targets - sources)[:, :, 0, 0], moves, atol=1e-4, rtol=0)
     assert set(moves.flatten().tolist()) == {-2, -1, 1, 2}
 
@@ -157,8 +177,14 @@ def test_wrong_inputs_and_files_are_refused(inputs, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             model.generate(*arguments)
-    (tmp_path / "model.ckpt").write_bytes(b"not a model")
-    for name, message in [("smal", "Give 'small'"), (tmp_path / "model.ckpt", "not a model that viewaudit saved")]:
+    for name in ("model.ckpt", "model.safetensors"):
+        (tmp_path / name).write_bytes(b"not a model")
+    for name, message in [
+        ("smal", "Give 'small'"),
+        (tmp_path / "model.safetensors", "not a model that viewaudit saved"),
+        (tmp_path / "model.ckpt", "is damaged"),
+        (tmp_path, "No model configuration"),
+    ]:
         with pytest.raises(UserError, match=message):
             load_model(name)
 
@@ -166,4 +192,4 @@ def test_wrong_inputs_and_files_are_refused(inputs, tmp_path):
 def test_the_retraining_command_makes_checkpoints_like_the_shipped_ones(tmp_path):
     shipped.main([str(tmp_path), "--objects", "2", "--base-steps", "1", "--steps", "1", "--batch-size", "2"])
     for name, path in SHIPPED.items():
-        assert model_header(tmp_path / path.name)["config"] == model_header(name)["config"]
+        assert model_config(tmp_path / path.name) == model_config(name)

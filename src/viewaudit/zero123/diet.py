@@ -12,8 +12,8 @@ from torch.nn import functional
 from viewaudit.devices import mixed_precision
 from viewaudit.files import read_json
 from viewaudit.networks import CLIP_BASE, DINOV2, hub_file, hub_weights
-from viewaudit.weight_files import load_strictly, load_transformer, read_weights, standardised
-from viewaudit.zero123.diffusers_layout import TRANSFORMERS, clip_arguments, clip_tower
+from viewaudit.weight_files import load_strictly, load_transformer, standardised
+from viewaudit.zero123.diffusers_layout import TRANSFORMERS, clip_arguments, read_part
 from viewaudit.zero123.encoders import ClipEncoder
 from viewaudit.zero123.field import Rendering
 from viewaudit.zero123.fitting import Prior
@@ -39,7 +39,7 @@ def _dinov2(config: Path, weights: Path, device: torch.device) -> Embed:
 
 def _clip(config: Path, weights: Path, device: torch.device) -> Embed:
     encoder = ClipEncoder(clip_arguments(read_json(config)))
-    load_strictly(encoder.clip, clip_tower(read_weights(weights)), weights)
+    load_strictly(encoder.clip, read_part(weights), weights)
     return encoder.to(device)
 
 

@@ -1,5 +1,6 @@
 """Zero-1-to-3 and Image Variations as diffusers folders. Their index may name custom code, so it is never read."""
 
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ TRANSFORMERS = "model.safetensors", "pytorch_model.bin"
 WEIGHT_FILES = {"unet": _DIFFUSERS, "vae": _DIFFUSERS, "image_encoder": TRANSFORMERS, "cc_projection": _DIFFUSERS}
 _PREFIXES = {"unet": "unet.", "vae": "codec.vae.", "image_encoder": "encoder.clip.", "cc_projection": ""}
 _OLD_ATTENTION = {".query.": ".to_q.", ".key.": ".to_k.", ".value.": ".to_v.", ".proj_attn.": ".to_out.0."}
+_NOT_CLIPS_IMAGE_TOWER = "text_model.", "text_projection.", "logit_scale", "vision_model.embeddings.position_ids"
 
 
 def _parts(posed: bool) -> list[str]:
@@ -46,15 +48,15 @@ def clip_arguments(stored: Arguments) -> Arguments:
     return {key: tower[key] for key in (*sizes.split(), "hidden_act", "layer_norm_eps")}
 
 
-def clip_tower(weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Without any text tower, and without the list of positions that older files store."""
-    other = "text_model.", "text_projection.", "logit_scale", "vision_model.embeddings.position_ids"
-    return {key: value for key, value in weights.items() if not key.startswith(other)}
+def read_part(path: Path) -> dict[str, Tensor]:
+    """One network's weights, under today's names."""
+    weights = {key: value for key, value in read_weights(path).items() if not key.startswith(_NOT_CLIPS_IMAGE_TOWER)}
+    for old, new in _OLD_ATTENTION.items():
+        weights = {key.replace(old, new): value for key, value in weights.items()}
+    return weights
 
 
 def read_config(folder: Path) -> ModelConfig:
-    import inspect
-
     from diffusers import AutoencoderKL, UNet2DConditionModel
 
     def arguments_of(kind: Any, part: str) -> Arguments:
@@ -72,14 +74,10 @@ def read_config(folder: Path) -> ModelConfig:
 
 def read_state(folder: Path, config: ModelConfig) -> dict[str, Tensor]:
     """Under `ViewModel`'s names."""
-    state = {}
+    state: dict[str, Tensor] = {}
     for part in _parts(config.posed):
         files = [path for file in WEIGHT_FILES[part] if (path := folder / part / file).is_file()]
         if not files:
             raise UserError(f"{folder / part} holds neither {' nor '.join(WEIGHT_FILES[part])}.")
-        weights = read_weights(files[0])
-        for key, value in (clip_tower(weights) if part == "image_encoder" else weights).items():
-            for old, new in _OLD_ATTENTION.items():
-                key = key.replace(old, new)
-            state[_PREFIXES[part] + key] = value
+        state |= {_PREFIXES[part] + key: value for key, value in read_part(files[0]).items()}
     return state
