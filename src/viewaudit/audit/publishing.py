@@ -16,6 +16,7 @@ from viewaudit.audit.workbook import Workbook
 from viewaudit.runs.store import Run, RunStore
 
 LAPTOP_RECORDS = Path(__file__).with_name("laptop")
+COMMITTED = " [committed laptop result]"
 
 
 @cache
@@ -25,7 +26,7 @@ def committed_laptop() -> Manifest:
 
 def _marked_as_committed(table: Table) -> Table:
     label = table.labels["measured"].replace("here,", "in the committed laptop runs, not by this notebook,", 1)
-    return replace(table, title=f"{table.title} [committed laptop result]", labels=table.labels | {"measured": label})
+    return replace(table, title=table.title + COMMITTED, labels=table.labels | {"measured": label})
 
 
 def committed_study(name: str) -> Table:
@@ -50,12 +51,24 @@ def splat_verdicts(book: Workbook) -> Table:
     return verdict_table(spotless_study.all_splats(book))
 
 
-def _view_table(book: Workbook, roles: list[str], build: Callable[[dict[str, Run]], Table]) -> Table:
+def _view_runs(book: Workbook, roles: list[str]) -> tuple[dict[str, Run], bool]:
+    """The runs by role, and whether they are the profile's own."""
     from viewaudit.audit.zero123_study import EVIDENCE, planned_roles
 
     if set(roles) <= set(planned_roles(book)):
-        return build({role: EVIDENCE[role](book) for role in roles})
-    return _marked_as_committed(build(committed_laptop().others))
+        return {role: EVIDENCE[role](book) for role in roles}, True
+    return committed_laptop().others, False
+
+
+def _view_table(book: Workbook, roles: list[str], build: Callable[[dict[str, Run]], Table]) -> Table:
+    runs, own = _view_runs(book, roles)
+    return build(runs) if own else _marked_as_committed(build(runs))
+
+
+def view_run(book: Workbook, role: str) -> tuple[Run, str]:
+    """The profile's own run or the committed one, and what a title must add to say which."""
+    runs, own = _view_runs(book, [role])
+    return runs[role], "" if own else COMMITTED
 
 
 def view_study(book: Workbook, role: str) -> Table:
@@ -68,6 +81,16 @@ def view_study(book: Workbook, role: str) -> Table:
 def view_verdicts(book: Workbook, *claims: str) -> Table:
     """The profile's own if it runs all that these claims need, and otherwise the committed ones."""
     return _view_table(book, zero123_tables.roles_of(claims), partial(zero123_tables.verdict_table, claims=claims))
+
+
+def ablation_trainings(book: Workbook) -> dict[str, Run]:
+    """The runs behind `view_study(book, "training")`."""
+    from viewaudit.audit import zero123_study, zero123_trainings
+
+    if "training" in zero123_study.planned_roles(book):
+        return zero123_trainings.ablations(book)
+    runs = committed_laptop().others
+    return {role.removeprefix("trainings/"): run for role, run in runs.items() if role.startswith("trainings/")}
 
 
 def committed_view_verdicts() -> Table:

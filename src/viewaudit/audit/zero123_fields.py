@@ -7,13 +7,13 @@ from typing import Any
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit.experiments import reconstruction
 from viewaudit.audit.experiments.objects import ObjectSet
-from viewaudit.audit.experiments.reconstruction import FIELD, Fields, PlainReconstruction, Reconstruction
+from viewaudit.audit.experiments.reconstruction import FIELD, Fields, PlainReconstruction, Reconstruction, canvas_for
 from viewaudit.audit.method_names import DIET, INPUT_ONLY, SJC_I
 from viewaudit.audit.workbook import Workbook
 from viewaudit.runs.store import Run
 from viewaudit.zero123.checkpoints import model_config, model_file, model_label
 from viewaudit.zero123.diet import ENCODERS
-from viewaudit.zero123.fitting import PAPER_SJC, SjcConfig
+from viewaudit.zero123.fitting import PAPER_SJC, Canvas, SjcConfig
 from viewaudit.zero123.sjc import recipe_for
 
 SECOND_PHOTOS: dict[str, Any] = {plan.RANDOM_PHOTO: "random", plan.CHOSEN_PHOTO: "disagreement"}
@@ -25,7 +25,7 @@ def _model(book: Workbook, method: str) -> Path | None:
     return model_file(book.profile.base_model if method == SJC_I else book.profile.model)
 
 
-def _recipe(book: Workbook, objects: ObjectSet, method: str) -> SjcConfig:
+def field_recipe(book: Workbook, objects: ObjectSet, method: str) -> SjcConfig:
     """The regularisers keep the paper's ratio to the input view's weight, whatever that is in the model's recipe."""
     sizes, model = book.profile.reconstruction, _model(book, method)
     recipe = recipe_for(model_config(model)) if model else SjcConfig(views_per_step=1, cameras=objects.cameras)
@@ -41,7 +41,7 @@ def _recipe(book: Workbook, objects: ObjectSet, method: str) -> SjcConfig:
 
 def field_runs(book: Workbook, objects: ObjectSet, method: str) -> list[Run]:
     """`method` is one of the four that make fields, or a variant of SJC from the plan."""
-    recipe, model = _recipe(book, objects, method), _model(book, method)
+    recipe, model = field_recipe(book, objects, method), _model(book, method)
     each = [objects.only(index) for index in objects.indices]
     if model:
         configs = [Reconstruction(model, one, recipe, SECOND_PHOTOS.get(method)) for one in each]
@@ -57,6 +57,10 @@ def stored_fields(book: Workbook, objects: ObjectSet, *methods: str) -> tuple[Fi
         Fields(method, tuple(run.folder / FIELD for run in field_runs(book, objects, method)), _model(book, method))
         for method in methods
     )
+
+
+def field_canvas(book: Workbook, method: str) -> Canvas:
+    return canvas_for(_model(book, method), model_config(book.profile.model).image_size)
 
 
 def fields_setting(book: Workbook, baselines: bool) -> str:

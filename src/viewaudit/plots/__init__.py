@@ -15,6 +15,19 @@ from viewaudit.data.images import over, read_rgba
 
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY = "#0072B2 #E69F00 #009E73 #D55E00 #CC79A7 #56B4E9 #777777".split()  # noqa: SIM905
 
+METRIC_LABELS = {
+    "psnr": "PSNR (dB), higher is better",
+    "ssim": "SSIM, higher is better",
+    "lpips": "LPIPS-VGG, lower is better",
+    "retrieved": "share nearest to their own true view",
+    "iou": "volume IoU, higher is better",
+    "chamfer": "Chamfer distance, lower is better",
+    "thin": "share of thin parts kept",
+    "disagreement": "RMS between two samples",
+    "error": "RMS from the truth",
+    "correlation": "rank correlation of the two",
+}
+
 plt.rcParams.update(
     {
         "axes.prop_cycle": plt.cycler(color=[BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, GREY]),
@@ -69,16 +82,18 @@ def panels(count: int, height: float = 2.7, **options: Any) -> Any:
     return plt.subplots(1, count, figsize=(min(4.2 * count, 10), height), squeeze=False, **options)[1][0]
 
 
-def interval_plot(summaries: Mapping[str, pd.DataFrame]) -> None:
-    """One panel for each axis label: every method's mean, with its 95 % interval where there is one."""
-    methods = list(next(iter(summaries.values())).index)
-    axes = panels(len(summaries), 0.28 * len(methods) + 0.8, sharey=True)
-    for axis, (label, summary) in zip(axes, summaries.items(), strict=True):
-        own = summary.reindex(methods)
-        axis.errorbar(own["mean"], methods, xerr=(own.high - own["mean"]).fillna(0), fmt="o")
-        axis.set_xlabel(label)
+def interval_plot(table: Any, *metrics: str) -> None:
+    """One panel for each metric of a table: every method's measured mean, with its 95 % interval where there is one."""
+    rows = table.rows.dropna(subset="measured")
+    methods = list(rows.method.unique())
+    axes = panels(len(metrics), 0.26 * len(methods) + 1.1, sharey=True)
+    for axis, metric in zip(axes, metrics, strict=True):
+        own = rows[rows.metric == metric].set_index("method").reindex(methods)
+        axis.errorbar(own.measured, methods, xerr=(own.high - own.measured).fillna(0), fmt="o")
+        axis.set_xlabel(METRIC_LABELS[metric])
         axis.grid(color="#eeeeee")
     axes[0].set_ylim(len(methods) - 0.5, -0.5)
+    axes[0].figure.suptitle(table.title, fontsize=10)
     plt.show()
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from viewaudit.audit.experiments.objects import ObjectSet
-from viewaudit.audit.experiments.reconstruction import Fields
+from viewaudit.audit.experiments.reconstruction import Fields, canvas_for
 from viewaudit.audit.method_names import COPY, WHITE
 from viewaudit.data.images import write_image
 from viewaudit.geometry.cameras import moves_between
@@ -20,9 +20,7 @@ from viewaudit.metrics.scoring import item_scores
 from viewaudit.progress import progress
 from viewaudit.zero123.checkpoints import load_model
 from viewaudit.zero123.field import VoxelField
-from viewaudit.zero123.fitting import Canvas
 from viewaudit.zero123.pictures import to_pictures
-from viewaudit.zero123.sjc import canvas_of
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _predictions(config: NovelViews, inputs: Tensor, orbits: np.ndarray) -> Iter
         sources = sources.repeat_interleave(objects.targets, dim=0)
         yield sampler.name, model.generate(sources, torch.from_numpy(moves * sampler.move_factors), config.seed)
     for method in config.fields:
-        canvas = canvas_of(load_model(method.model, "cpu")) if method.model else Canvas(config.size)
+        canvas = canvas_for(method.model, config.size)
         stored = zip(map(VoxelField.load, method.files), orbits[:, 1:], strict=True)
         yield method.name, torch.cat([canvas.images(*own) for own in stored])
     yield COPY, inputs.repeat_interleave(objects.targets, dim=0)

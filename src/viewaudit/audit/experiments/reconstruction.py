@@ -54,6 +54,11 @@ class PlainReconstruction:
     encoder_files: tuple[Path, ...] = ()
 
 
+def canvas_for(model: Path | None, size: int) -> Canvas:
+    """To draw stored fields on. With no model, they are colours at that `size`."""
+    return canvas_of(load_model(model, "cpu")) if model else Canvas(size)
+
+
 def _input_view(objects: ObjectSet, size: int) -> Known:
     (index,) = objects.indices
     images, orbits = objects.views(index, size)
