@@ -1,4 +1,4 @@
-"""The field's kernel against its plain twin, forward and backward; then one view, and one object, with the small model."""
+"""The field's kernel against its plain twin, forward and backward; then the small model on one view and object."""
 
 from functools import partial
 
@@ -34,9 +34,8 @@ if __name__ == "__main__":
             ours, plain = median_milliseconds(
                 *(partial(render_and_back, field, size, p) for p in (False, True)), rounds=5
             )
-            print(
-                f"{name:6} {resolution:3}³, 3 views of {size:3} px: {ours:5.1f} ms against {plain:5.1f}, ratio {ours / plain:.2f}"
-            )
+            case = f"{name:6} {resolution:3}³, 3 views of {size:3} px"
+            print(f"{case}: {ours:5.1f} ms against {plain:5.1f}, ratio {ours / plain:.2f}")
 
     model, known = load_model(), ObjectSet((), 0, CameraBand()).views(2000, 64)
 

@@ -8,7 +8,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def without_traces_of_the_run(notebook: nbformat.NotebookNode) -> nbformat.NotebookNode:
-    """papermill adds paths, times and a cell of parameters. A widget is dead without its kernel, so its picture stays."""
+    """papermill adds paths, times and a cell of parameters. A widget needs its kernel, so only its picture stays."""
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     for cell in notebook.cells:

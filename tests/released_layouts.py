@@ -6,6 +6,7 @@ import sys
 import types
 from unittest import mock
 
+import numpy as np
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
 from safetensors.torch import save_file
@@ -135,5 +136,6 @@ def save_checkpoint(weights, path):
     module = types.ModuleType(name)
     module.ModelCheckpoint = type("ModelCheckpoint", (), {"__module__": name})
     with mock.patch.dict(sys.modules, {name: module, "pytorch_lightning": module}):
-        torch.save({"state_dict": weights, "global_step": 105000, "callbacks": {module.ModelCheckpoint: {}}}, path)
+        training = {"callbacks": {module.ModelCheckpoint: {}}, "lr_schedulers": [{"_last_lr": [np.float64(1e-4)]}]}
+        torch.save({"state_dict": weights, "global_step": 105000, **training}, path)
     return path

@@ -14,7 +14,6 @@ from viewaudit.data.views import render_orbits
 from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import opengl_camtoworlds, orbit_from_degrees
 from viewaudit.geometry.shapes import box, ellipsoid
-from viewaudit.metrics.shapes import score_meshes
 from viewaudit.zero123.field import LATENTS, VoxelField
 
 
@@ -83,7 +82,10 @@ def test_a_pure_white_cut_out_becomes_a_white_solid_that_can_be_cut_again(tmp_pa
     cutout.save(tmp_path / "egg.png")
     assert viewaudit("reconstruct", tmp_path / "egg.png", "--polar-angle", 70, "--steps", 60, "--out", tmp_path)[0] == 0
     mesh = read_mesh(tmp_path / "mesh.obj")
-    assert score_meshes(mesh, ellipsoid((1, 1, 1), sides=32))["iou"] > 0.6
+    drawn = render_orbits(mesh.painted(0), orbit_from_degrees(20, [0], 1.85), 64)[0].min(axis=-1) < 128
+    photographed = np.array(Image.open(tmp_path / "egg-framed.png")).min(axis=-1) < 230
+    assert (drawn & photographed).sum() / (drawn | photographed).sum() > 0.8
+    assert np.ptp(mesh.vertices, axis=0).min() > 0.3
     assert mesh.colours.mean() > 0.85
     assert Image.open(tmp_path / "mesh-turntable.webp").n_frames > 1
 

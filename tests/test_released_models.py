@@ -63,6 +63,11 @@ def test_the_papers_networks_have_their_known_sizes():
     assert (model.config.image_size, model.latent_shape) == (256, (4, 32, 32))
 
 
+def test_its_cameras_are_the_render_scripts():
+    polar = PAPER_MODEL.cameras.sample(np.random.default_rng(0), 100_000)[:, 0]
+    assert np.mean(np.abs(np.degrees(polar) - 90) > 60) == pytest.approx(0.087, abs=0.003)
+
+
 @pytest.mark.parametrize(("asked", "run", "first"), [(50, 49, 961), (75, 76, 976), (100, 99, 981), (200, 199, 991)])
 def test_the_released_ddim_grid_drops_its_top(asked, run, first):
     grid = ddim_timesteps(asked, "released")
@@ -169,7 +174,10 @@ def test_fine_tuning_is_adamw_at_two_rates_with_warm_up_and_an_average_of_the_un
     rates = [PAPER_TRAINING.rate_factor(step) for step in (0, 50, 100, 104_999)]
     assert rates == pytest.approx([1e-6, 0.5, 1, 1], rel=1e-5)
 
-    data, config = training_views(3, 3, 64, model.config.cameras), replace(PAPER_TRAINING, steps=3, batch_size=2)
+    data, config = (
+        training_views(3, 3, 64, model.config.cameras),
+        replace(PAPER_TRAINING, steps=3, batch_size=2, warm_up_steps=2),
+    )
     start, plain = copy.deepcopy(model), copy.deepcopy(model)
     groups = [{"params": plain.unet.parameters(), "lr": 1e-4}, {"params": plain.projection.parameters(), "lr": 1e-3}]
     optimiser, shadow = torch.optim.AdamW(groups), plain.unet.conv_in.weight.detach().clone()

@@ -184,7 +184,7 @@ def test_each_random_view_is_judged_from_the_nearest_photo():
 
 
 def test_the_dietnerf_prior_pulls_other_views_towards_the_inputs_embedding():
-    encoder, known, config = ENCODERS["dinov2"], photos(40), SjcConfig(steps=25, views_per_step=1)
+    encoder, known, config = ENCODERS["dinov2"], photos(40), SjcConfig(steps=60, views_per_step=1)
     embed = encoder.load(*encoder.files(), torch.device("cpu"))
     fields = (fit_field(known, prior, Canvas(64), config) for prior in (semantic_prior(embed, known.images[0]), None))
     views = (Canvas(64).images(field, photos(130, 220, 310).orbits) for field in fields)

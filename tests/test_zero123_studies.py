@@ -1,5 +1,6 @@
 """The plan of Zero-1-to-3's experiments, what they measure, and their tables and verdicts."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -51,7 +52,12 @@ def test_every_study_runs_and_every_comparison_finds_its_evidence(tmp_path):
     tables = zero123_tables(runs)
     assert len(tables) == 5 + 8 + 1
     assert all(table.rows.measured.notna().any() for table in tables.values())
-    assert tables["verdicts"].where(verdict="not run").rows.comparison.str.contains("Point-E|MCC").all()
+    # After two steps a field is fog, in which the paper's rule finds no surface. It must still count against the rule.
+    exports = tables["zero123_study_thresholds"].where(metric="chamfer", method=plan.PAPER_EXPORT)
+    assert (exports.rows.n.item(), "are empty" in exports.labels["measured"]) == (3, True)
+    assert exports.rows.measured.item() > 0.2
+    missing = tables["verdicts"].where(verdict="not run").rows.comparison
+    assert missing.str.contains("Point-E|MCC|thin on thresholds").all()  # these three objects have none
 
     trained = {role: run.record["artefacts"][MODEL] for role, run in runs.items() if role.startswith("trainings/")}
     assert len(set(trained.values())) == len(trained) == 10
@@ -88,6 +94,9 @@ def test_the_papers_kind_of_models_data_and_rival_outputs_give_its_tables(tmp_pa
 
     tuned = zero123_trainings.finetuned(book)
     assert (tuned.config["training"]["rate"], load_model(tuned.folder / MODEL).config.image_size) == (1e-4, 64)
+    assert (tuned.config["objects"], tuned.config["renders"]["folders"]) == (1, 1)  # the other is for validation
+    unmeshed = open_workbook("quick", tmp_path / "out", {"objects.folder": data / "views"})
+    assert zero123_study.planned_roles(unmeshed) == ["views", "baselines", "protocols", "sampling"]
     recipes = [field_recipe(book, made, name) for name in (OURS, plan.BOTH, plan.TENFOLD)]
     assert (recipes[0], recipes[2].near_view) == (recipes[1], 1e5)
     (data / "mcc" / "v1.0.npy").unlink()
@@ -128,9 +137,17 @@ def test_made_up_evidence_decides_each_comparison_either_way(own):
 
 
 def test_a_claim_to_be_better_wants_distances_low_and_scores_high():
+    favourites = dict.fromkeys(("Z1", "Z2", "Z3", "Z6"), OURS) | {"Z5": "all objects", "Z7": "both"}
+    favourites |= {"Z4": "1/10 of.*|1/100 of.*|all objects", "Z11": "all objects|.*trained token", "Z13": "a second.*"}
     for own in COMPARISONS:
-        if own.claim in ("Z1", "Z2", "Z3", "Z6") and own.paired:
-            assert (own.second if own.first.metric in ("lpips", "chamfer") else own.first).method == OURS
+        if own.claim in favourites and own.paired and own.rule == "above 0":
+            better, worse = (
+                (own.second, own.first) if own.first.metric in ("lpips", "chamfer") else (own.first, own.second)
+            )
+            assert re.fullmatch(favourites[own.claim], better.method)
+            if own.claim in ("Z4", "Z13"):
+                order = [*plan.DATA_SIZES, "one photo", "a second at random", "a second where seeds disagree"]
+                assert order.index(better.method) == order.index(worse.method) + 1
 
 
 def test_objects_and_scenes_are_compared_by_welchs_interval():

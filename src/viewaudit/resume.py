@@ -16,7 +16,7 @@ class ResumeFile:
     def __init__(self, path: Path | None, every_seconds: float = 30.0) -> None:
         self.path = path
         self.every_seconds = every_seconds
-        self.saved_at = time.monotonic()
+        self.due = time.monotonic() + every_seconds
 
     def load(self, device: torch.device) -> dict[str, Any] | None:
         if self.path is None or not self.path.exists():
@@ -24,7 +24,8 @@ class ResumeFile:
         return torch.load(self.path, map_location=device, weights_only=True)
 
     def save_if_due(self, state: Callable[[], dict[str, Any]]) -> None:
-        if self.path is not None and time.monotonic() - self.saved_at >= self.every_seconds:
+        if self.path is not None and (started := time.monotonic()) >= self.due:
             with atomic_write(self.path) as draft, draft.open("wb") as file:
                 torch.save(state(), file)
-            self.saved_at = time.monotonic()
+            # A state of many gigabytes is saved less often, so that saving takes at most a twentieth of the time.
+            self.due = time.monotonic() + max(self.every_seconds, 20 * (time.monotonic() - started))

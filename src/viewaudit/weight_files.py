@@ -1,13 +1,12 @@
 """Reading other people's weights: never by unrestricted unpickling, and never with a key left over or missing."""
 
-import pickle
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -26,8 +25,12 @@ class _Inert:
     """Stands in for a class that a checkpoint only names."""
 
 
-# Lightning files its callbacks' state under their classes.
-_NAMED_ONLY: list[Any] = [(_Inert, "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint")]
+# Lightning files its callbacks' state under their classes, and the released scheduler's rates are NumPy numbers.
+_NUMBER = np.float64(0).__reduce__()[0]
+_HARMLESS: list[Any] = [
+    (_Inert, "pytorch_lightning.callbacks.model_checkpoint.ModelCheckpoint"),
+    *(_NUMBER, (_NUMBER, "numpy.core.multiarray.scalar"), np.dtype, np.dtypes.Float64DType, np.dtypes.Int64DType),
+]
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
@@ -35,10 +38,10 @@ def read_weights(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
-        with torch.serialization.safe_globals(_NAMED_ONLY):
+        with torch.serialization.safe_globals(_HARMLESS):
             stored = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
         return dict(stored.get("state_dict", stored))
-    except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, AttributeError, KeyError) as error:
+    except Exception as error:  # the unpickler fails in many ways on a file that is not its own
         raise UserError(
             f"{path} is damaged, or holds more than weights. Loading Python objects could run code, so it is never "
             "done: if you trust the file, save its state_dict alone."

@@ -15,7 +15,7 @@ def _check_objects(scored: ObjectSet, reconstructed: ObjectSet, chosen: Objects)
     if scored.folder and not scored.heaped:
         for index in scored.indices:
             scored.views(index, 16)
-        for index in reconstructed.indices if scored.renders else ():
+        for index in reconstructed.indices if scored.renders and scored.has_meshes else ():
             scored.mesh(index)
     for folder in filter(None, (chosen.point_e, chosen.mcc)):
         for index in reconstructed.indices:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from viewaudit.audit import spotless_study, zero123_tables
+from viewaudit.audit import spotless_study, zero123_claims, zero123_tables
 from viewaudit.audit.manifest import MANIFEST, Manifest, read_manifest
 from viewaudit.audit.spotless_plan import STUDIES
 from viewaudit.audit.spotless_tables import study_table, verdict_table
@@ -78,9 +78,10 @@ def view_study(book: Workbook, role: str) -> Table:
     return _view_table(book, [role], lambda runs: zero123_tables.study_table(role, runs[role]))
 
 
-def view_verdicts(book: Workbook, *claims: str) -> Table:
-    """The profile's own if it runs all that these claims need, and otherwise the committed ones."""
-    return _view_table(book, zero123_tables.roles_of(claims), partial(zero123_tables.verdict_table, claims=claims))
+def view_verdicts(book: Workbook, *claims: str, on: str | None = None) -> Table:
+    """Of these claims, or of their part `on` one role: the profile's own if it runs all that they need."""
+    chosen = [own for own in zero123_claims.COMPARISONS if own.claim in claims and on in (None, *own.scenes)]
+    return _view_table(book, zero123_tables.roles_of(chosen), partial(zero123_tables.verdict_table, comparisons=chosen))
 
 
 def ablation_trainings(book: Workbook) -> dict[str, Run]:

@@ -116,8 +116,10 @@ COMPARISONS = (
         )
         for weight in plan.GUIDANCES
     ),
-    between("Z12", "Views agree half-way round", names.CHAINED, names.DIRECT, "loop", "psnr_180", SAME),
-    between("Z12", "A full loop adds no drift", names.CHAINED, names.RESAMPLED, "loop", "psnr_360", SAME),
+    between("Z12", "Hops to the far side lose nothing", names.CHAINED, names.DIRECT, "loop", "psnr_180", SAME),
+    between(
+        "Z12", "A full loop drifts no more than resampling", names.CHAINED, names.RESAMPLED, "loop", "psnr_360", SAME
+    ),
     *(
         _beats("Z13", "Disagreement picks a better next photo", plan.CHOSEN_PHOTO, plan.RANDOM_PHOTO, "next-photo", own)
         for own in _SHAPE

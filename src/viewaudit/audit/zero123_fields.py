@@ -70,4 +70,4 @@ def fields_setting(book: Workbook, baselines: bool) -> str:
     if not baselines:
         return setting
     base, encoder = model_label(model_file(profile.base_model)), ENCODERS[sizes.semantic_encoder].label
-    return f"{setting} (the baselines use {base} and {encoder})"
+    return f"{setting} (SJC-I follows {base}; DietNeRF-style is a grid of colours, with {encoder} on one view a step)"

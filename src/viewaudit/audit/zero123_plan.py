@@ -12,6 +12,7 @@ STUDIES = {
     },
     "scenes": ("scene-views", "scene-shapes"),
 }
+NEEDS_MESHES = "shapes", "thresholds", "regularisers"
 NEEDS_NEW_CAMERAS = "hidden", "loop", "next-photo"
 
 # Training: ten runs of the shipped size would take days on a laptop.

@@ -20,7 +20,8 @@ from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.profiles import Objects
 from viewaudit.runs.store import Run
 from viewaudit.zero123.checkpoints import model_config, model_file, model_label
-from viewaudit.zero123.meshing import DEFAULT_RULE, PAPER_RULE, PAPER_SCENE_RULE, ExportRule
+from viewaudit.zero123.field import COLOURS, LATENTS
+from viewaudit.zero123.meshing import DEFAULT_RULE, PAPER_RULE, PAPER_SCENE_RULE, ExportRule, default_rule
 
 FLIP, STAY = (-1, -1, 1), (0, 0, 0)
 
@@ -40,6 +41,12 @@ def reconstructed_objects(book: Workbook) -> ObjectSet:
     return objects.only(*objects.indices[: book.profile.reconstruction.objects])
 
 
+def pictured_objects(book: Workbook) -> ObjectSet:
+    """For pictures from any camera: the reconstructed objects, or if those are finished renders, a built-in one."""
+    objects = reconstructed_objects(book)
+    return replace(objects, indices=(0,), folder=None) if objects.renders else objects
+
+
 def scored_scenes(book: Workbook) -> ObjectSet:
     """With no folder of scenes, they are heaps of the profile's own meshes, or of built-in objects."""
     scenes, objects = _object_set(book, book.profile.scenes), scored_objects(book)
@@ -54,9 +61,15 @@ def _sampling_setting(model: str, label: str | None = None) -> str:
     return f"the model {label or model_label(model_file(model))} ({sizes})"
 
 
+def _both_models(book: Workbook) -> str:
+    return f"{_sampling_setting(book.profile.model)}, Image Variations by {_sampling_setting(book.profile.base_model)},"
+
+
 def _views(book: Workbook, objects: ObjectSet, samplers: list[Sampler], setting: str, *fields: Fields) -> Run:
-    size = model_config(samplers[0].model).image_size
-    return book.store.run(novel_views, NovelViews(objects, size, tuple(samplers), trunk_file("vgg"), setting, fields))
+    """At the size, and from the cameras, of the first sampler's model."""
+    first = model_config(samplers[0].model)
+    objects, trunk = replace(objects, cameras=first.cameras), trunk_file("vgg")
+    return book.store.run(novel_views, NovelViews(objects, first.image_size, tuple(samplers), trunk, setting, fields))
 
 
 def views(book: Workbook) -> Run:
@@ -64,14 +77,14 @@ def views(book: Workbook) -> Run:
     model, base = model_file(book.profile.model), model_file(book.profile.base_model)
     samplers = [Sampler(OURS, model), Sampler(FLIPPED, model, FLIP), Sampler(STILL, model, STAY)]
     samplers.append(Sampler(VARIATIONS, base, STAY))
-    return _views(book, scored_objects(book), samplers, _sampling_setting(book.profile.model))
+    return _views(book, scored_objects(book), samplers, _both_models(book))
 
 
 def baseline_views(book: Workbook, objects: ObjectSet | None = None) -> Run:
     """Two baselines need a field for each object, so all methods are compared on the reconstructed objects alone."""
     objects, profile = objects or reconstructed_objects(book), book.profile
     samplers = [Sampler(OURS, model_file(profile.model)), Sampler(VARIATIONS, model_file(profile.base_model), STAY)]
-    setting = f"{_sampling_setting(profile.model)}, and {fields_setting(book, baselines=True)},"
+    setting = f"{_both_models(book)} and {fields_setting(book, baselines=True)},"
     return _views(book, objects, samplers, setting, *stored_fields(book, objects, SJC_I, DIET))
 
 
@@ -139,7 +152,7 @@ def export_sweep(book: Workbook) -> Run:
         for smoothing, erosion, threshold in product(plan.SMOOTHINGS, plan.EROSIONS, plan.THRESHOLDS)
     ]
     rules += [(plan.PAPER_EXPORT, PAPER_RULE), (plan.NOT_ERODED, replace(PAPER_RULE, erosion=0.0))]
-    rules.append((plan.DEFAULT_EXPORT, DEFAULT_RULE))
+    rules.append((plan.DEFAULT_EXPORT, default_rule(LATENTS if model_config(book.profile.model).vae else COLOURS)))
     objects = reconstructed_objects(book)
     (fields,), setting = stored_fields(book, objects, OURS), _shapes_setting(book, objects, "swept export rules")
     return book.store.run(mesh_scores.export_sweep, mesh_scores.ExportSweep(objects, fields, tuple(rules), setting))
@@ -184,11 +197,13 @@ EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
 
 
 def planned_roles(book: Workbook) -> list[str]:
-    """Those of the profile's studies, less any that need new cameras when the user's objects are finished renders."""
+    """Those of the profile's studies, less any that need what the user's renders lack: new cameras, or meshes."""
     chosen = book.profile.zero123.studies
     studies = [choose("study", name, plan.STUDIES) for name in (plan.STUDIES if chosen is None else chosen)]
-    impossible = plan.NEEDS_NEW_CAMERAS if scored_objects(book).renders else ()
-    return [*plan.ALWAYS, *(role for roles in studies for role in roles if role not in impossible)]
+    objects, scenes = scored_objects(book), scored_scenes(book)
+    impossible = [*plan.NEEDS_NEW_CAMERAS * bool(objects.renders), *plan.NEEDS_MESHES * (not objects.has_meshes)]
+    impossible += ["scene-shapes"] * (not scenes.has_meshes)
+    return [role for roles in (plan.ALWAYS, *studies) for role in roles if role not in impossible]
 
 
 def all_runs(book: Workbook) -> dict[str, Run]:
@@ -197,7 +212,7 @@ def all_runs(book: Workbook) -> dict[str, Run]:
     runs = {role: EVIDENCE[role](book) for role in roles}
     methods = [*FIELD_METHODS, *plan.REGULARISERS] if "regularisers" in roles else [*FIELD_METHODS]
     sets = [("objects", reconstructed_objects(book), methods + [*plan.PHOTOS] * ("next-photo" in roles))]
-    sets += [("scenes", scored_scenes(book), [*FIELD_METHODS])] * ("scene-shapes" in roles)
+    sets += [("scenes", scored_scenes(book), [*FIELD_METHODS])] * ("scene-views" in roles)
     for kind, objects, own in sets:
         for method in own:
             runs |= {f"fields/{kind}/{method}/{n}": run for n, run in enumerate(field_runs(book, objects, method))}

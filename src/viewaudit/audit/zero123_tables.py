@@ -1,11 +1,11 @@
 """The Zero-1-to-3 tables: pure functions of run records."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from viewaudit.audit import zero123_plan as plan
-from viewaudit.audit.claims import verdict_rows
+from viewaudit.audit.claims import Comparison, verdict_rows
 from viewaudit.audit.published import published_table
 from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, SHAPE_METRICS, beside, measured_rows
 from viewaudit.audit.statistics import run_items
@@ -75,29 +75,28 @@ def published_beside(name: str, runs: Runs) -> Table:
     if role == "training":
         cells = cells.replace({"method": _PUBLISHED_SIZES}).assign(dataset="GSO, where all objects are 800K")
     if role not in runs:
-        return beside(title, cells, None, (), "not run: zero123.studies leaves it out")
+        return beside(title, cells, None, (), "not run: zero123.studies leaves it out, or the data has no meshes")
     items = role_items(role, runs[role])
     return beside(title, cells, items[~items.method.isin(plan.CONDITIONING)], metrics, runs[role].values["setting"])
 
 
-def roles_of(claims: Collection[str]) -> list[str]:
-    return list(dict.fromkeys(role for own in COMPARISONS if own.claim in claims for role in own.scenes))
+def roles_of(comparisons: Sequence[Comparison]) -> list[str]:
+    return list(dict.fromkeys(role for own in comparisons for role in own.scenes))
 
 
-def verdict_table(runs: Runs, claims: Collection[str] = ()) -> Table:
-    """Of the `claims` given, such as "Z4", or of all."""
-    claims = claims or {own.claim for own in COMPARISONS}
-    used = {role: runs[role] for role in roles_of(claims) if role in runs}
+def verdict_table(runs: Runs, comparisons: Sequence[Comparison] = COMPARISONS) -> Table:
+    used = {role: runs[role] for role in roles_of(comparisons) if role in runs}
     by_object = [
         role_items(role, run).groupby(["method", "unit"], sort=False, as_index=False).mean().assign(scene=role)
         for role, run in used.items()
     ]
     items = pd.concat(by_object).assign(position=lambda own: own.unit)
-    rows = verdict_rows((own for own in COMPARISONS if own.claim in claims), items)
+    rows = verdict_rows(comparisons, items)
     settings = " ".join(f"On {role}: {run.values['setting']}." for role, run in used.items())
     label = f"here, as differences paired by object, or Welch's between objects and scenes. {settings}"
     if (rows.verdict == "not run").any():
-        label += " A comparison that was not run needs its study in zero123.studies, or Point-E's or MCC's files."
+        label += " A comparison that was not run needs its study in zero123.studies, objects that it applies to, "
+        label += "or Point-E's or MCC's files."
     return Table("Zero-1-to-3's claims, in this setting", rows, {"measured": f"{label} The columns {INTERVALS}"})
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit.experiments.finetuning import MODEL, Finetuning, finetune
 from viewaudit.audit.workbook import Workbook
+from viewaudit.data.render_folders import objaverse_split
+from viewaudit.runs.fingerprints import Subfolders
 from viewaudit.runs.store import Run
 from viewaudit.zero123.checkpoints import model_config, model_file
 from viewaudit.zero123.training import PAPER_TRAINING, TrainingConfig
@@ -18,7 +20,10 @@ def _finetuning(book: Workbook) -> Finetuning:
     sizes, base = book.profile.finetuning, model_file(book.profile.base_model)
     recipe = PAPER_TRAINING if model_config(base).vae else TrainingConfig(1, 1)
     training = replace(recipe, steps=sizes.steps, batch_size=sizes.batch_size)
-    return Finetuning(base, sizes.objects, training, sizes.views, renders=sizes.folder)
+    if sizes.folder is None:
+        return Finetuning(base, sizes.objects, training, sizes.views)
+    names = tuple(objaverse_split(sizes.folder)[0][: sizes.objects])
+    return Finetuning(base, len(names), training, sizes.views, renders=Subfolders(sizes.folder, names))
 
 
 def finetuned(book: Workbook) -> Run:

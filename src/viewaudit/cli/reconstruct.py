@@ -54,7 +54,10 @@ def reconstruct(
     seed: Seed = 0,
     out: Out = Path(),
 ) -> None:
-    """Turn one photo into mesh.ply, mesh.obj (z up) and mesh.glb (y up). The photographed side faces +x."""
+    """Turn one photo into mesh.ply, mesh.obj (z up) and mesh.glb (y up).
+
+    The photographed side faces +x, unless a folder gives the camera: then the mesh is in that folder's frame.
+    """
     import numpy as np
 
     from viewaudit.data.photos import BRIGHTEST
@@ -88,7 +91,7 @@ def reconstruct(
     if source.dimmed < 1:
         brighten(field, 1 / source.dimmed)
     field.save(out / FIELD)
-    _write_mesh(field, default_rule(field), sjc.canvas_of(loaded), out)
+    _write_mesh(field, default_rule(field.kind), sjc.canvas_of(loaded), out)
 
 
 def mesh(
@@ -113,7 +116,7 @@ def mesh(
         if model is None or not model_config(model).vae:
             raise UserError(f"{field} holds latents. To colour its mesh, give the --model that made it.")
         canvas = canvas_of(load_model(model, "cpu"))
-    rule = PAPER_RULE if paper else default_rule(stored)
+    rule = PAPER_RULE if paper else default_rule(stored.kind)
     if threshold is not None:
         rule = replace(rule, threshold=threshold, ceiling=None)
     smoothing, erosion = (

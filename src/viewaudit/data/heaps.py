@@ -8,12 +8,13 @@ from scipy import ndimage
 from viewaudit.geometry.meshes import Mesh, merge
 
 OBJECTS_PER_HEAP = 20
+HEAP_SEED = 10**9  # no set of single objects has it
 CELLS = 96  # of the height map, which spans ±1
 
 
 def heap(draw_object: Callable[[np.random.Generator], Mesh], seed: int) -> Mesh:
     """In the unit cube. Each object falls straight down, onto the lowest of a few spots, and does not roll."""
-    rng, heights, parts = np.random.default_rng([seed, OBJECTS_PER_HEAP]), np.zeros((CELLS, CELLS)), []
+    rng, heights, parts = np.random.default_rng([HEAP_SEED, seed]), np.zeros((CELLS, CELLS)), []
     for _ in range(OBJECTS_PER_HEAP):
         part = draw_object(rng).turned("x", rng.integers(4) * np.pi / 2 + rng.normal(0, 0.2))
         part = part.turned("z", rng.uniform(0, 2 * np.pi)).in_unit_cube().scaled(rng.uniform(0.25, 0.4))

@@ -11,7 +11,7 @@ from viewaudit.errors import UserError
 
 OBJECT_SHARE = 0.62  # the median extent of a built-in object in its training views
 DEMO_SHARE = 200 / 256  # the released demo's
-BRIGHTEST = 0.78  # of a colour's darkest channel. The small model takes anything whiter for background
+BRIGHTEST = 0.65  # of a colour's darkest channel. The small model takes anything whiter for background
 WHITE = 0.94  # JPEG ringing and paper-white stay above this
 
 

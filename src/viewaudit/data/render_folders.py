@@ -76,12 +76,17 @@ class RenderedObject:
     layout: Layout
 
     @property
+    def has_mesh(self) -> bool:
+        return self.layout in _MESHES
+
+    @property
     def mesh_file(self) -> Path:
-        if self.layout not in _MESHES:
+        if not self.has_mesh:
             raise UserError(f"{self.folder} is in the {self.layout} layout, which has no true mesh to score against.")
         return self.folder / _MESHES[self.layout]
 
-    def _locate(self, index: int) -> tuple[Path, np.ndarray]:
+    def locate(self, index: int) -> tuple[Path, np.ndarray]:
+        """A view's image file and its orbit [3]."""
         if self.layout == "RTMV":
             return self.folder / f"{index:05}.png", _frame(self.folder / "transforms.json", index)[1]
         if self.layout == "nerf_wild":
@@ -94,7 +99,7 @@ class RenderedObject:
 
     def view(self, index: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The image [size, size, 3] uint8, on white and not reframed, and its orbit [3]."""
-        path, orbit = self._locate(index)
+        path, orbit = self.locate(index)
         rgba = read_rgba(path)
         if rgba.shape[0] != rgba.shape[1]:
             raise UserError(f"{path} must be square, since its camera's field of view is.")
@@ -119,11 +124,14 @@ def objaverse_split(root: Path) -> tuple[list[str], list[str]]:
 
 
 def find_rendered_objects(root: Path) -> list[RenderedObject]:
-    """The objects to test on, in any layout. Of Objaverse's, only those for validation. Empty if there are none."""
+    """The objects to test on, if there are any. Of Objaverse's, only those for validation."""
     if (root / LIST).is_file():
         return [RenderedObject(root / name, "Objaverse") for name in objaverse_split(root)[1]]
     folders = (path for path in sorted(root.iterdir()) if not path.name.startswith("."))
-    return [found for folder in (root, *folders) if (found := rendered_object(folder))]
+    objects = [found for folder in (root, *folders) if (found := rendered_object(folder))]
+    if any(found.layout == "nerf_wild" for found in objects):
+        raise UserError(f"{root} is in the nerf_wild layout, which has nothing to score. Use `viewaudit reconstruct`.")
+    return objects
 
 
 @dataclass(frozen=True)

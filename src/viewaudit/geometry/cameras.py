@@ -110,7 +110,9 @@ class CameraBand:
         return ((low - 1e-4 <= found) & (found <= high + 1e-4)).all(axis=-1)
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Orbits [count, 3]."""
+        """Orbits [count, 3]. Over the whole sphere, they are drawn as the paper's render script draws them."""
+        if self.elevation == (-90, 90):
+            return orbits_from_centres(cube_directions(rng, count) * rng.uniform(*self.radius, (count, 1)))
         return orbit_from_degrees(
             rng.uniform(*self.elevation, count), rng.uniform(0, 360, count), rng.uniform(*self.radius, count)
         )

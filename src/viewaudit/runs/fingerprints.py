@@ -39,10 +39,21 @@ def hash_path(path: Path) -> str:
     return _hash_file(path, _version(require_file(path, "input")))
 
 
+@dataclasses.dataclass(frozen=True)
+class Subfolders:
+    """The part of a dataset that an experiment reads. The rest, which may be terabytes, is not hashed."""
+
+    root: Path
+    names: tuple[str, ...]
+
+
 def describe(value: Any) -> Any:
     """A configuration as JSON. A path becomes its name and hash, since where it lies is private."""
     if isinstance(value, Path):
         return {"name": value.name, "sha256": hash_path(value)}
+    if isinstance(value, Subfolders):
+        digests = [hash_path(value.root / name) for name in value.names]
+        return {"name": value.root.name, "folders": len(digests), "sha256": hash_json(digests)}
     if dataclasses.is_dataclass(value):
         return {field.name: describe(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, tuple | list):

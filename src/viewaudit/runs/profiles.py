@@ -141,7 +141,7 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
         if value is None and isinstance(settings.get(key), dict):  # a section whose keys are commented out
             continue
         if key in ("model", "base_model") and (folder / str(value)).exists():
-            value = str((folder / str(value)).resolve())
+            value = str((folder / str(value)).absolute())  # following a link into the hub's cache would lose the suffix
         if key not in PROFILE_KEYS:
             raise unknown_name("profile key", key, PROFILE_KEYS)
         section, _, field = key.rpartition(".")

@@ -29,7 +29,7 @@ _HUB_NAME = re.compile(r"(\w[\w-]*/[\w.-]+)(?<!\.ckpt)(?<!\.safetensors)(?:/([\w
 def model_file(name: str | Path) -> Path:
     """The file or folder of a shipped model, a path, or a hub name, which may end in the name of a .ckpt."""
     path = SHIPPED.get(str(name), Path(name))
-    if re.search("stable[-_]zero123", "/".join(path.parts[-2:]), re.IGNORECASE):
+    if re.search("stable[-_]zero123", "/".join(path.parts[-3:]), re.IGNORECASE):
         raise UserError("Stable Zero123 takes another pose vector in tensors of the same shape, so it is not loaded.")
     if path.exists():
         return path

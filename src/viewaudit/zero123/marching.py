@@ -22,7 +22,7 @@ class March(NamedTuple):
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _between(position: float, side: int) -> tuple[int, float]:
+def _between(position: Any, side: int) -> tuple[int, Any]:
     """The lower of the two cells round a position, and the upper one's share."""
     clamped = min(max(position - HALF, ZERO), np.float32(side - 1))
     low = min(int(clamped), side - 2)
@@ -91,7 +91,7 @@ def _march(
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _sigmoid(x: float) -> float:
+def _sigmoid(x: Any) -> Any:
     return ONE / (ONE + np.exp(min(-x, np.float32(80))))
 
 

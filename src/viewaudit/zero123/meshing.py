@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from viewaudit.geometry.meshes import Mesh
-from viewaudit.zero123.field import LATENTS, VoxelField
+from viewaudit.zero123.field import LATENTS, FieldKind, VoxelField
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ PAPER_RULE = ExportRule(threshold=8, relative=True, smoothing=0.07, erosion=0.05
 PAPER_SCENE_RULE = replace(PAPER_RULE, threshold=4)
 
 
-def default_rule(field: VoxelField) -> ExportRule:
+def default_rule(kind: FieldKind) -> ExportRule:
     """Ours was chosen for densities of our own scale. The paper's field gets the paper's rule, kept from emptiness."""
-    return replace(PAPER_RULE, ceiling=DEFAULT_RULE.ceiling) if field.kind is LATENTS else DEFAULT_RULE
+    return replace(PAPER_RULE, ceiling=DEFAULT_RULE.ceiling) if kind is LATENTS else DEFAULT_RULE
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,5 @@ def filtered_density(field: VoxelField, rule: ExportRule) -> Volume:
 
 def export_mesh(field: VoxelField, rule: ExportRule | None = None) -> Mesh | None:
     """Without colours, which `colouring.py` adds."""
-    rule = rule or default_rule(field)
+    rule = rule or default_rule(field.kind)
     return filtered_density(field, rule).surface(rule)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews
@@ -35,8 +35,10 @@ class TrainingConfig:
     adam_decay: float = 0.0
     betas: tuple[float, float] = (0.9, 0.99)
     gradient_limit: float | None = 1.0
-    warm_up_steps: int = 200  # at most a tenth of the run
-    first_rate: float | None = None  # the share of the rates at step 0. None: what one step of warm-up adds
+    warm_up_steps: int = 200
+    first_rate: float | None = (
+        None  # the share of the rates at step 0. None: one step's worth, and a short run warms up sooner
+    )
     decay_share: float = 0.4  # the rates fall linearly to zero over this last share of the run
     ema_decay: float = 0.999
     averaged: str = ""  # the moving average covers the weights whose names start so
@@ -46,8 +48,10 @@ class TrainingConfig:
         require_positive(steps=self.steps, batch_size=self.batch_size)
 
     def rate_factor(self, step: int) -> float:
-        length, first = min(self.warm_up_steps, self.steps / 10), self.first_rate
-        rising = (step + 1) / length if first is None else first + (1 - first) * step / length
+        if self.first_rate is None:
+            rising = (step + 1) / min(self.warm_up_steps, self.steps / 10)
+        else:
+            rising = self.first_rate + (1 - self.first_rate) * step / self.warm_up_steps
         falling = (1 - step / self.steps) / self.decay_share if self.decay_share else 1
         return min(rising, 1, falling) * min(1, self.batch_size / self.full_batch) ** 0.5
 
@@ -103,7 +107,9 @@ def draw_batch(
 
 
 def optimisers_of(model: ViewModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
-    hidden, projection, rest = [], [], []
+    hidden: list[nn.Parameter] = []
+    rest: list[nn.Parameter] = []
+    projection = []
     for name, parameter in model.named_parameters():
         inner = parameter.ndim > 1 and not name.startswith(("unet.conv_in", "unet.conv_out", "encoder.0."))
         if name.startswith("projection"):
@@ -111,7 +117,7 @@ def optimisers_of(model: ViewModel, config: TrainingConfig) -> list[torch.optim.
         elif parameter.requires_grad:
             (hidden if inner and config.matrix_rate else rest).append(parameter)
 
-    def group(parameters: list[torch.nn.Parameter], rate: float) -> dict[str, Any]:
+    def group(parameters: list[nn.Parameter], rate: float) -> dict[str, Any]:
         return {"params": parameters, "lr": torch.tensor(rate, device=model.device), "peak_lr": rate}
 
     groups, on_gpu = [group(rest, config.rate), group(projection, config.projection_rate)], model.device.type == "cuda"
@@ -137,6 +143,8 @@ def train(
     average = copy.deepcopy(model, shared)
     weights: list[Tensor] = list(followed.values())
     averages: list[Tensor] = [average.get_parameter(name) for name in followed]
+    if model.config.unet:  # the paper's activations would not fit otherwise
+        model.unet.enable_gradient_checkpointing()
     stateful: list[Any] = [model, average, *optimisers]
     losses, done = torch.zeros(config.steps, device=device), 0
     if saved := resume.load(device):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from viewaudit.zero123.config import Arguments, ModelConfig
 
@@ -34,7 +34,7 @@ def _small_unet(config: ModelConfig) -> Arguments:
     }
 
 
-def conditional_unet(config: ModelConfig, channels: int) -> nn.Module:
+def conditional_unet(config: ModelConfig, channels: int) -> Any:
     """For latents of so many `channels`. A posed model takes the source's latent as well."""
     from diffusers import UNet2DConditionModel
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
-from viewaudit.data.render_folders import RenderFolders, objaverse_split
+from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews, training_views
 from viewaudit.devices import default_device
 from viewaudit.files import RESUME
 from viewaudit.resume import ResumeFile
+from viewaudit.runs.fingerprints import Subfolders
 from viewaudit.zero123.checkpoints import load_model, save_model
 from viewaudit.zero123.config import ModelConfig
 from viewaudit.zero123.model import ViewModel, add_camera_control
@@ -25,8 +26,8 @@ class Finetuning:
     objects: int
     training: TrainingConfig
     views: int = 12
-    first_object: int = 0
-    renders: Path | None = None  # in Objaverse's layout; None: built-in objects
+    first_object: int = 0  # among the built-in ones
+    renders: Subfolders | None = None  # in Objaverse's layout; None: built-in objects
     changes: dict[str, Any] = field(default_factory=dict)  # to the base's configuration
     from_scratch: bool = False  # keep only the base's frozen networks
 
@@ -34,8 +35,7 @@ class Finetuning:
 def _data(config: Finetuning, model: ModelConfig) -> ObjectViews | RenderFolders:
     if config.renders is None:
         return training_views(config.objects, config.views, model.image_size, model.cameras, config.first_object)
-    names = objaverse_split(config.renders)[0][config.first_object :][: config.objects]
-    return RenderFolders(config.renders, names, config.views, model.image_size)
+    return RenderFolders(config.renders.root, config.renders.names[: config.objects], config.views, model.image_size)
 
 
 def _starting_model(config: Finetuning) -> ViewModel:

@@ -15,13 +15,11 @@ from viewaudit.geometry.cameras import orbit_viewmats
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.shapes import ellipsoid
 from viewaudit.metrics.alignment import best_rotation
-from viewaudit.metrics.shapes import score_meshes
+from viewaudit.metrics.shapes import DEFAULT_SHAPE_PROTOCOL, chamfer, score_meshes
 from viewaudit.metrics.thin_parts import retention, thin_points
 from viewaudit.progress import progress
 from viewaudit.zero123.field import LATENTS, VoxelField
 from viewaudit.zero123.meshing import DEFAULT_RULE, ExportRule, Volume, export_mesh, filtered_density
-
-NO_SURFACE = {"chamfer": float("nan"), "iou": 0.0}
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,18 @@ class MeshScoring:
 
 
 def _scores(mesh: Mesh | None, truth: Mesh) -> dict[str, float]:
-    return score_meshes(mesh, truth) if mesh else NO_SURFACE
+    """Leaving out a field with no surface would reward it, so it scores as one point in the middle of the cube."""
+    if mesh:
+        return score_meshes(mesh, truth) | {"empty": 0}
+    points = truth.surface_points(DEFAULT_SHAPE_PROTOCOL.count, np.random.default_rng(0))
+    return {"chamfer": chamfer(np.zeros((1, 3)), points), "iou": 0.0, "empty": 1}
+
+
+def _values(rows: list[dict[str, Any]], setting: str) -> dict[str, Any]:
+    items = pd.DataFrame(rows)
+    if empty := int(items.pop("empty").sum()):
+        setting += f"; {empty} of {len(items)} meshes are empty, and score as one point in the middle"
+    return {"setting": setting, "items": items.to_dict("list")}
 
 
 def output_scores(method: str, files: list[Path], truth: Mesh, viewmat: np.ndarray) -> dict[str, float]:
@@ -43,9 +52,9 @@ def output_scores(method: str, files: list[Path], truth: Mesh, viewmat: np.ndarr
     shapes = sorted(map(read_shape, files), key=lambda shape: not shape.is_cloud)
     cloud, solid = shapes[0], shapes[-1] if method == POINT_E else shapes[0]
     rotation = best_rotation(cloud, truth, viewmat)
-    chamfer, iou = (score_meshes(shape.rotated(rotation), truth) for shape in (cloud, solid))
+    of_cloud, of_solid = (score_meshes(shape.rotated(rotation), truth) for shape in (cloud, solid))
     too_sparse = method == POINT_E and solid.is_cloud
-    return {"chamfer": chamfer["chamfer"], "iou": float("nan") if too_sparse else iou["iou"]}
+    return {"chamfer": of_cloud["chamfer"], "iou": float("nan") if too_sparse else of_solid["iou"]}
 
 
 def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
@@ -62,7 +71,7 @@ def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
         if config.controls:
             scores |= {SPHERE: _scores(ellipsoid((1, 1, 1), sides=48), truth), TRUTH: _scores(truth, truth)}
         rows += [{"method": name, "unit": objects.name(index), **own} for name, own in scores.items()]
-    return {"setting": config.setting, "items": pd.DataFrame(rows).to_dict("list")}
+    return _values(rows, config.setting)
 
 
 @dataclass(frozen=True)
@@ -87,4 +96,4 @@ def export_sweep(config: ExportSweep, _folder: Path) -> dict[str, Any]:
             choices = {key: asdict(rule)[key] for key in ("threshold", "smoothing", "erosion")}
             scores = _scores(mesh, truth) | {"thin": retention(mesh, thin)}
             rows.append({"method": name, "unit": config.objects.name(index), **choices, **scores})
-    return {"setting": config.setting, "items": pd.DataFrame(rows).to_dict("list")}
+    return _values(rows, config.setting)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn import functional
 
@@ -49,8 +50,8 @@ def view_file(folder: Path, kind: str, index: int, target: int) -> Path:
 
 def retrieved(predictions: np.ndarray, truths: np.ndarray) -> np.ndarray:
     """[T, H, W, 3] each -> [T] bool: is a prediction nearer to its own true view than to the object's other ones?"""
-    flat = (torch.from_numpy(own).flatten(1).double() for own in (predictions, truths))
-    return torch.cdist(*flat).argmin(dim=1).numpy() == np.arange(len(truths))
+    distances = cdist(*(own.reshape(len(own), -1) for own in (predictions, truths)))
+    return distances.argmin(axis=1) == np.arange(len(truths))
 
 
 def _predictions(config: NovelViews, inputs: Tensor, orbits: np.ndarray) -> Iterator[tuple[str, Tensor]]:
@@ -91,7 +92,5 @@ def novel_views(config: NovelViews, folder: Path) -> dict[str, Any]:
         found = np.concatenate(list(map(retrieved, pictures.reshape(truths.shape), truths))).astype(float)
         measured = item_scores(zip(pictures, np.concatenate(truths), strict=True))
         scores.append(pd.DataFrame({**columns, **measured, "retrieved": found}))
-    outside = int((~objects.cameras.holds(orbits)).sum())
-    caution = f", with {outside} cameras outside the model's range" * bool(outside)
-    setting = f"{config.setting} on {objects.label}{caution}, {objects.targets} targets each, one sample per view"
+    setting = f"{config.setting} on {objects.label}, {objects.targets} targets each, one sample per view"
     return {"setting": f"{setting}; protocol viewaudit", "items": pd.concat(scores).to_dict("list")}

@@ -10,7 +10,6 @@ import numpy as np
 from viewaudit.data.heaps import OBJECTS_PER_HEAP, heap
 from viewaudit.data.mesh_files import find_meshes, read_mesh
 from viewaudit.data.objects import builtin_object, random_object
-from viewaudit.data.point_clouds import read_shape
 from viewaudit.data.render_folders import RenderedObject, find_rendered_objects
 from viewaudit.data.views import random_light, render_orbits
 from viewaudit.errors import UserError
@@ -41,14 +40,18 @@ class ObjectSet:
         return [own.folder for own in self.renders] or (find_meshes(self.folder) if self.folder else [])
 
     @property
+    def has_meshes(self) -> bool:
+        return all(own.has_mesh for own in self.renders)
+
+    @property
     def label(self) -> str:
-        if self.folder is None:
-            kind = "held-out built-in objects"
-        else:
-            kind = (
-                f"{f'sets of {self.renders[0].layout} renders' if self.renders else 'meshes'} from {self.folder.name}"
-            )
-        return f"{len(self.indices)} {f'heaps of {OBJECTS_PER_HEAP} ' * self.heaped}{kind}"
+        if not self.renders or self.folder is None:
+            kind = f"meshes from {self.folder.name}" if self.folder else "held-out built-in objects"
+            return f"{len(self.indices)} {f'heaps of {OBJECTS_PER_HEAP} ' * self.heaped}{kind}"
+        orbits = [self.renders[index].locate(view)[1] for index in self.indices for view in range(1 + self.targets)]
+        outside = int((~self.cameras.holds(np.stack(orbits))).sum())
+        caution = f" ({outside} of their {len(orbits)} cameras are outside the model's range)" * bool(outside)
+        return f"{len(self.indices)} sets of {self.renders[0].layout} renders from {self.folder.name}{caution}"
 
     def only(self, *indices: int) -> Self:
         return replace(self, indices=indices)
@@ -68,13 +71,15 @@ class ObjectSet:
 
     def _single(self, index: int) -> Mesh:
         if self.renders:
-            return read_shape(self.renders[index].mesh_file, self.up).in_unit_cube()
+            return read_mesh(self.renders[index].mesh_file, self.up, textured=False).in_unit_cube()
         return read_mesh(self._files[index], self.up).in_unit_cube() if self.folder else builtin_object(index)
 
     def mesh(self, index: int) -> Mesh:
         if not self.heaped:
             return self._single(index)
-        return heap((lambda rng: self._single(rng.integers(len(self._files)))) if self.folder else random_object, index)
+        return heap(
+            (lambda rng: self._single(int(rng.integers(len(self._files))))) if self.folder else random_object, index
+        )
 
     def views(self, index: int, size: int, orbits: np.ndarray | None = None) -> Known:
         """The input view and then the targets, or the views from other `orbits` [V, 3] under the same light."""
