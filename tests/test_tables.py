@@ -39,6 +39,15 @@ def test_records_of_the_first_release_still_give_their_tables():
     assert "DINOv2-small" in table.labels["measured"]
 
 
+def test_the_second_releases_view_records_still_give_their_tables():
+    folder = ROOT / "tests" / "fixtures" / "runs_0.2.0"
+    tables = build_tables(read_manifest(folder / MANIFEST, RunStore(folder)))
+    ours = {"method": "Zero-1-to-3", "metric": "psnr|iou"}
+    measured = [tables[name].where(**ours).rows.measured.item() for name in ("zero123_views", "zero123_shapes")]
+    assert measured == pytest.approx([22.56, 0.83], abs=0.01)
+    assert tables["verdicts"].where(claim="Z1:.*").rows.verdict.tolist() == [*["direction holds"] * 2, "not run"]
+
+
 def test_intervals_are_paired_and_match_scipy():
     first, second = np.random.default_rng(0).normal(size=(2, 9))
     found = paired_difference(items(a=first, b=second).sample(frac=1, random_state=0), "a", "b", "psnr")
