@@ -12,22 +12,23 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 from safetensors.torch import save_file
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 
-TOKEN, LEVELS, LAYERS = 16, 2, 1
+TOKEN = 16
 
 
-def tiny_networks(posed=True):
+def tiny_networks(posed=True, widths=(32, 64), layers=1):
     torch.manual_seed(0)
+    levels = len(widths)
     unet = UNet2DConditionModel(
         sample_size=32 if posed else 64,
         in_channels=8 if posed else 4,
-        block_out_channels=(32, 64),
-        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
-        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
-        layers_per_block=LAYERS,
+        block_out_channels=widths,
+        down_block_types=("CrossAttnDownBlock2D",) * (levels - 1) + ("DownBlock2D",),
+        up_block_types=("UpBlock2D",) + ("CrossAttnUpBlock2D",) * (levels - 1),
+        layers_per_block=layers,
         cross_attention_dim=TOKEN,
     )
-    blocks = {"down_block_types": ("DownEncoderBlock2D",) * 2, "up_block_types": ("UpDecoderBlock2D",) * 2}
-    vae = AutoencoderKL(block_out_channels=(32, 64), layers_per_block=LAYERS, **blocks)
+    blocks = {"down_block_types": ("DownEncoderBlock2D",) * levels, "up_block_types": ("UpDecoderBlock2D",) * levels}
+    vae = AutoencoderKL(block_out_channels=widths, layers_per_block=layers, **blocks)
     sizes = {"hidden_size": 128, "intermediate_size": 512, "num_hidden_layers": 2, "num_attention_heads": 2}
     clip = CLIPVisionModelWithProjection(CLIPVisionConfig(**sizes, image_size=28, patch_size=14, projection_dim=TOKEN))
     networks = {"unet": unet, "vae": vae, "image_encoder": clip.eval()}
@@ -68,19 +69,21 @@ def save_folder(networks, folder, safetensors=True):
     return folder
 
 
-def _ldm_unet(weights):
+def _ldm_unet(unet):
+    period = unet.config.layers_per_block + 1
+
     def block(kind, offset):
-        return lambda m: f"{kind}_blocks.{offset + int(m[1]) * (LAYERS + 1) + int(m[3])}.{int(m[2] == 'attentions')}"
+        return lambda m: f"{kind}_blocks.{offset + int(m[1]) * period + int(m[3])}.{int(m[2] == 'attentions')}"
 
     inside = {"norm1": "in_layers.0", "conv1": "in_layers.2", "time_emb_proj": "emb_layers.1"}
     inside |= {"norm2": "out_layers.0", "conv2": "out_layers.3", "conv_shortcut": "skip_connection"}
     return _renamed(
-        weights,
+        unet.state_dict(),
         (r"(resnets\.\d\.)(\w+)", lambda m: m[1] + inside[m[2]]),
         (r"down_blocks\.(\d)\.(resnets|attentions)\.(\d)", block("input", 1)),
         (r"up_blocks\.(\d)\.(resnets|attentions)\.(\d)", block("output", 0)),
-        (r"down_blocks.0.downsamplers.0.conv", f"input_blocks.{LAYERS + 1}.0.op"),
-        (r"up_blocks.0.upsamplers.0", f"output_blocks.{LAYERS}.1"),
+        (r"down_blocks.(\d).downsamplers.0.conv", lambda m: f"input_blocks.{(int(m[1]) + 1) * period}.0.op"),
+        (r"up_blocks.(\d).upsamplers.0", lambda m: f"output_blocks.{(int(m[1]) + 1) * period - 1}.{1 + (m[1] != '0')}"),
         (r"mid_block.resnets.(\d)", lambda m: f"middle_block.{2 * int(m[1])}"),
         ("mid_block.attentions.0", "middle_block.1"),
         (r"time_embedding.linear_(\d)", lambda m: f"time_embed.{2 * int(m[1]) - 2}"),
@@ -88,11 +91,12 @@ def _ldm_unet(weights):
     )
 
 
-def _ldm_vae(weights):
+def _ldm_vae(vae):
+    weights, levels = vae.state_dict(), len(vae.config.block_out_channels)
     weights = {k: v[..., None, None] if "attentions" in k and v.ndim == 2 else v for k, v in weights.items()}
     return _renamed(
         weights,
-        (r"up_blocks.(\d)", lambda m: f"up.{LEVELS - 1 - int(m[1])}"),
+        (r"up_blocks.(\d)", lambda m: f"up.{levels - 1 - int(m[1])}"),
         (r"mid_block.resnets.(\d)", lambda m: f"mid.block_{int(m[1]) + 1}"),
         *{"down_blocks": "down", "resnets": "block", r"samplers\.0": "sample", "conv_shortcut": "nin_shortcut"}.items(),
         *{"mid_block.attentions.0": "mid.attn_1", "group_norm": "norm", "to_out.0": "proj_out", "to_": ""}.items(),
@@ -119,11 +123,11 @@ def _openai_clip(clip):
 
 def checkpoint_weights(networks):
     """The networks' UNet is the moving average. The live one is something else."""
-    unet, weights = _ldm_unet(networks["unet"].state_dict()), {"betas": torch.zeros(1000)}
+    unet, weights = _ldm_unet(networks["unet"]), {"betas": torch.zeros(1000)}
     weights |= {f"model.diffusion_model.{key}": value + 1 for key, value in unet.items()}
     weights |= {f"model_ema.diffusion_model{key.replace('.', '')}": value for key, value in unet.items()}
     weights |= {"model_ema.decay": torch.tensor(0.9999), "cond_stage_model.model.logit_scale": torch.ones(())}
-    weights |= {f"first_stage_model.{key}": value for key, value in _ldm_vae(networks["vae"].state_dict()).items()}
+    weights |= {f"first_stage_model.{key}": value for key, value in _ldm_vae(networks["vae"]).items()}
     weights |= {f"cond_stage_model.model.visual.{k}": v for k, v in _openai_clip(networks["image_encoder"]).items()}
     if "cc_projection" in networks:
         weights |= {f"cc_projection.{key}": value for key, value in networks["cc_projection"].state_dict().items()}

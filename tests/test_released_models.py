@@ -122,6 +122,14 @@ def test_every_layout_gives_the_same_model_with_the_averaged_unet(posed, tmp_pat
         torch.testing.assert_close(other.generate(images, moves, steps=2), expected, atol=1e-4, rtol=0)
 
 
+def test_a_checkpoint_with_the_papers_686_names_loads(tmp_path):
+    networks = tiny_networks(widths=(32, 64, 96, 96), layers=2)
+    model = load_model(save_checkpoint(checkpoint_weights(networks), tmp_path / "deep.ckpt"), "cpu")
+    assert (len(model.unet.state_dict()), model.config.image_size) == (686, 256)
+    for loaded, name in ((model.unet, "unet"), (model.codec.vae, "vae")):
+        torch.testing.assert_close(loaded.state_dict(), networks[name].state_dict(), atol=0, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [

@@ -47,7 +47,7 @@ def test_every_study_runs_and_every_comparison_finds_its_evidence(tmp_path):
         model.config = replace(model.config, sampling_steps=1)
         save_model(model, tmp_path / f"{name}.safetensors", {})
     models = {"model": str(tmp_path / "posed.safetensors"), "base_model": str(tmp_path / "base.safetensors")}
-    sizes = {"scenes": {"builtin": 3, "targets": 1}, "ablations": {"objects": 20, "steps": 2, "batch_size": 8}}
+    sizes = {"scenes": {"builtin": 3, "targets": 1}, "ablations": {"objects": 200, "steps": 2, "batch_size": 8}}
     runs = zero123_study.all_runs(open_workbook("laptop", tmp_path, TINY | models | sizes))
     tables = zero123_tables(runs)
     assert len(tables) == 5 + 8 + 1

@@ -5,6 +5,7 @@ SJC_I, DIET, INPUT_ONLY = "SJC-I", "DietNeRF-style", "input view only"
 COPY, WHITE, SPHERE, TRUTH = "copy the input", "all white", "a sphere", "the true mesh"
 POINT_E, MCC = "Point-E", "MCC"
 FIELD_METHODS = OURS, SJC_I, DIET, INPUT_ONLY
+SHAPE_METHODS = OURS, SJC_I, INPUT_ONLY  # as in the paper, DietNeRF is a baseline for views alone
 
 SEEN, UNSEEN, SURFACE = "seen surface", "unseen surface", "all surface"
 DIRECT, CHAINED, RESAMPLED = "from the input", "from the last sample", "from the last sample, never moving"

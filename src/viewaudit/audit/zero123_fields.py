@@ -16,6 +16,8 @@ from viewaudit.zero123.diet import ENCODERS
 from viewaudit.zero123.fitting import PAPER_SJC, Canvas, SjcConfig
 from viewaudit.zero123.sjc import recipe_for
 
+# Chosen by PSNR on YCB. With the small model's rate and smoothness, the grid fills with noise that fools the encoder.
+DIET_RECIPE = SjcConfig(views_per_step=1, rate=0.3, grid_smoothness=0.03)
 SECOND_PHOTOS: dict[str, Any] = {plan.RANDOM_PHOTO: "random", plan.CHOSEN_PHOTO: "disagreement"}
 
 
@@ -28,7 +30,8 @@ def _model(book: Workbook, method: str) -> Path | None:
 def field_recipe(book: Workbook, objects: ObjectSet, method: str) -> SjcConfig:
     """The regularisers keep the paper's ratio to the input view's weight, whatever that is in the model's recipe."""
     sizes, model = book.profile.reconstruction, _model(book, method)
-    recipe = recipe_for(model_config(model)) if model else SjcConfig(views_per_step=1, cameras=objects.cameras)
+    plain = DIET_RECIPE if method == DIET else SjcConfig()
+    recipe = recipe_for(model_config(model)) if model else replace(plain, cameras=objects.cameras)
     if method in plan.REGULARISERS:
         scale, (smoothness, near) = recipe.input_weight / PAPER_SJC.input_weight, plan.REGULARISERS[method]
         recipe = replace(
@@ -63,11 +66,12 @@ def field_canvas(book: Workbook, method: str) -> Canvas:
     return canvas_for(_model(book, method), model_config(book.profile.model).image_size)
 
 
-def fields_setting(book: Workbook, baselines: bool) -> str:
+def fields_setting(book: Workbook, methods: tuple[str, ...]) -> str:
     profile, sizes = book.profile, book.profile.reconstruction
     kind = "latents" if model_config(profile.model).vae else "colours"
     setting = f"{sizes.steps} SJC steps on a grid of {kind} of side {sizes.resolution}"
-    if not baselines:
-        return setting
-    base, encoder = model_label(model_file(profile.base_model)), ENCODERS[sizes.semantic_encoder].label
-    return f"{setting} (SJC-I follows {base}; DietNeRF-style is a grid of colours, with {encoder} on one view a step)"
+    notes = {
+        SJC_I: f"SJC-I follows {model_label(model_file(profile.base_model))}",
+        DIET: f"DietNeRF-style is a grid of colours, with {ENCODERS[sizes.semantic_encoder].label} on one view a step",
+    }
+    return setting + "".join(f" ({note})" for method, note in notes.items() if method in methods)

@@ -12,7 +12,18 @@ from viewaudit.audit.experiments.finetuning import MODEL
 from viewaudit.audit.experiments.novel_views import NovelViews, Sampler, novel_views
 from viewaudit.audit.experiments.objects import ObjectSet
 from viewaudit.audit.experiments.reconstruction import Fields
-from viewaudit.audit.method_names import DIET, FIELD_METHODS, FLIPPED, MCC, OURS, POINT_E, SJC_I, STILL, VARIATIONS
+from viewaudit.audit.method_names import (
+    DIET,
+    FIELD_METHODS,
+    FLIPPED,
+    MCC,
+    OURS,
+    POINT_E,
+    SHAPE_METHODS,
+    SJC_I,
+    STILL,
+    VARIATIONS,
+)
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.zero123_fields import field_runs, fields_setting, stored_fields
 from viewaudit.errors import choose
@@ -84,7 +95,7 @@ def baseline_views(book: Workbook, objects: ObjectSet | None = None) -> Run:
     """Two baselines need a field for each object, so all methods are compared on the reconstructed objects alone."""
     objects, profile = objects or reconstructed_objects(book), book.profile
     samplers = [Sampler(OURS, model_file(profile.model)), Sampler(VARIATIONS, model_file(profile.base_model), STAY)]
-    setting = f"{_both_models(book)} and {fields_setting(book, baselines=True)},"
+    setting = f"{_both_models(book)} and {fields_setting(book, (SJC_I, DIET))},"
     return _views(book, objects, samplers, setting, *stored_fields(book, objects, SJC_I, DIET))
 
 
@@ -115,8 +126,8 @@ def training_views(book: Workbook) -> Run:
     return _views(book, scored_objects(book), samplers, _sampling_setting(str(models[plan.ALL_OBJECTS]), label))
 
 
-def _shapes_setting(book: Workbook, objects: ObjectSet, export: str, baselines: bool = False) -> str:
-    model, fields = model_label(model_file(book.profile.model)), fields_setting(book, baselines)
+def _shapes_setting(book: Workbook, objects: ObjectSet, export: str, methods: tuple[str, ...] = ()) -> str:
+    model, fields = model_label(model_file(book.profile.model)), fields_setting(book, methods)
     return f"the model {model} and {fields}, on {objects.label}; {export}; shape protocol viewaudit"
 
 
@@ -129,17 +140,17 @@ def _mesh_scores(
     export = f"colours cut at density {DEFAULT_RULE.threshold:g}"
     export += f", and latents at {rule.threshold:g} times the mean" * bool(model_config(book.profile.model).vae)
     export += "; output files turned to their best fit to the truth" * bool(outputs)
-    fields, setting = stored_fields(book, objects, *methods), _shapes_setting(book, objects, export, bool(rivals))
+    fields, setting = stored_fields(book, objects, *methods), _shapes_setting(book, objects, export, methods)
     config = mesh_scores.MeshScoring(objects, fields, rule, setting, outputs, controls=bool(rivals))
     return book.store.run(mesh_scores.mesh_scores, config)
 
 
 def shapes(book: Workbook) -> Run:
-    return _mesh_scores(book, reconstructed_objects(book), FIELD_METHODS, PAPER_RULE, book.profile.objects)
+    return _mesh_scores(book, reconstructed_objects(book), SHAPE_METHODS, PAPER_RULE, book.profile.objects)
 
 
 def scene_shapes(book: Workbook) -> Run:
-    return _mesh_scores(book, scored_scenes(book), FIELD_METHODS, PAPER_SCENE_RULE, book.profile.scenes)
+    return _mesh_scores(book, scored_scenes(book), SHAPE_METHODS, PAPER_SCENE_RULE, book.profile.scenes)
 
 
 def _variant_shapes(methods: tuple[str, ...], book: Workbook) -> Run:

@@ -27,5 +27,6 @@ def retention(prediction: Mesh | None, points: np.ndarray) -> float:
     if prediction is None or not len(points):
         return 0.0 if len(points) else float("nan")
     inside = solid_voxels(prediction, CELLS, 0.5)[point_cells(points, CELLS, 0.5)]
-    near = KDTree(prediction.vertices).query(points, distance_upper_bound=NEAR)[0] <= NEAR
+    surface = np.concatenate([prediction.vertices, prediction.surface_points(5000, np.random.default_rng(0))])
+    near = KDTree(surface, balanced_tree=False).query(points, distance_upper_bound=NEAR)[0] <= NEAR
     return float((inside | near).mean())

@@ -40,7 +40,7 @@ class Objects(_Section):
 
 class Finetuning(_Section):
     folder: Folder | None = None  # of renders in Objaverse's layout; None: built-in objects
-    objects: PositiveInt = 400
+    objects: PositiveInt = 16
     views: Annotated[int, Field(ge=2)] = 12
     steps: PositiveInt = 100
     batch_size: PositiveInt = 32
@@ -56,7 +56,7 @@ class Ablations(_Section):
 
 
 class Reconstruction(_Section):
-    objects: PositiveInt = 3
+    objects: PositiveInt = 4
     steps: PositiveInt = 100
     resolution: Annotated[int, Field(ge=8, le=200)] = 32
     semantic_encoder: Literal["dinov2", "clip"] = "dinov2"  # of the DietNeRF-style baseline
