@@ -36,11 +36,10 @@ class Table:
         def text(column: str, value: Any) -> str:
             if pd.isna(value):
                 return blanks.get(column, "")
-            if isinstance(value, float):
-                return (
-                    f"{value:g}" if column == "published" else f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3f}"
-                )
-            return str(value)
+            if not isinstance(value, float):
+                return str(value)
+            digits = 0 if abs(value) >= 1000 else 5 if 0 < abs(value) < 0.001 else 3  # "-0.000" would hide a verdict
+            return f"{value:g}" if column == "published" else f"{value:.{digits}f}"
 
         def cell(row: Mapping[Any, Any], column: str) -> str:
             if column + SPREAD not in row or pd.isna(row[column]):

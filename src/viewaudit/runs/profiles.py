@@ -140,8 +140,8 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
     for key, value in _flatten(overrides).items():
         if value is None and isinstance(settings.get(key), dict):  # a section whose keys are commented out
             continue
-        if key in ("model", "base_model") and (folder / str(value)).exists():
-            value = str((folder / str(value)).absolute())  # following a link into the hub's cache would lose the suffix
+        if key in ("model", "base_model") and ((path := folder / str(value)).is_file() or (path / "unet").is_dir()):
+            value = str(path.absolute())  # following a link into the hub's cache would lose the suffix
         if key not in PROFILE_KEYS:
             raise unknown_name("profile key", key, PROFILE_KEYS)
         section, _, field = key.rpartition(".")
