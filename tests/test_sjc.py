@@ -14,7 +14,7 @@ from viewaudit.data.views import render_orbits
 from viewaudit.geometry.cameras import orbit_centres, orbit_from_degrees, orbit_viewmats, pinhole
 from viewaudit.geometry.rays import pixel_rays
 from viewaudit.geometry.shapes import box
-from viewaudit.metrics.shapes import score_meshes
+from viewaudit.metrics.shape_pairs import score_meshes
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123 import load_model, regularisers
 from viewaudit.zero123.diet import ENCODERS, semantic_prior

@@ -1,5 +1,7 @@
 """Where tensors live, and in which precision networks run."""
 
+from typing import Any
+
 import torch
 
 
@@ -14,6 +16,11 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     else:
         native = torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16, enabled=native, cache_enabled=False)
+
+
+def full_precision() -> Any:
+    """For metrics: cuDNN would otherwise round a convolution's inputs to ten bits."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 def step_generator(seed: int, step: int, device: torch.device) -> torch.Generator:

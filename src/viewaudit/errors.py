@@ -12,6 +12,10 @@ class UserError(ValueError):
     """The command line prints this as one message and exits with status 2."""
 
 
+class UnavailableError(UserError):
+    """One metric cannot be computed. Among several, its cell gives this reason and the others still run."""
+
+
 class NotebookError(RuntimeError):
     """A notebook failed for a reason that is not the user's mistake. The exit status is 1."""
 

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from viewaudit.metrics.bootstrap import MIN_UNITS
 from viewaudit.runs.store import Run
-
-MIN_UNITS = 3
 
 
 class Interval(NamedTuple):

@@ -1,11 +1,12 @@
-"""The one reader and writer of image files."""
+"""Finding, reading and writing image files."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import atomic_write, visible_files
@@ -14,22 +15,27 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff"}
 
 
 def image_key(relative: PurePath) -> str:
-    """What two names of one picture share: the relative path, without the suffix or letter case."""
-    return relative.with_suffix("").as_posix().casefold()
+    """What two names of one picture share: the relative path, without the suffix, letter case or macOS's accents."""
+    return unicodedata.normalize("NFC", relative.with_suffix("").as_posix()).casefold()
 
 
-def find_images(folder: Path) -> dict[str, Path]:
-    """The images below a folder, by `image_key`."""
-    found = defaultdict(list)
-    for path in visible_files(require_folder(folder, "image")):
-        if path.suffix.lower() in SUFFIXES:
+def find_named(folder: Path, kind: str, *suffixes: set[str]) -> dict[str, Path]:
+    """The files below a folder, by `image_key`: those with the first set of suffixes that any file has."""
+    files, found = visible_files(require_folder(folder, kind)), defaultdict(list)
+    wanted = next((own for own in suffixes if any(path.suffix.lower() in own for path in files)), None)
+    if wanted is None:
+        raise UserError(f"There are no {kind}s ({', '.join(sorted(set.union(*suffixes)))}) in {folder}.")
+    for path in files:
+        if path.suffix.lower() in wanted:
             found[image_key(path.relative_to(folder))].append(path)
-    if not found:
-        raise UserError(f"There are no images in {folder}.")
     for first, *others in found.values():
         if others:
             raise UserError(f"{first} and {others[0]} have the same name. Keep only the one that you mean.")
     return {key: paths[0] for key, paths in found.items()}
+
+
+def find_images(folder: Path) -> dict[str, Path]:
+    return find_named(folder, "image", SUFFIXES)
 
 
 def open_image(path: Path, upright: bool = True) -> Image.Image:
@@ -40,12 +46,6 @@ def open_image(path: Path, upright: bool = True) -> Image.Image:
             return ImageOps.exif_transpose(image) if upright else image
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise UserError(f"Cannot read the image {path}: {error}") from error
-
-
-def exif_orientation(path: Path) -> int:
-    """1 is upright, 2 to 4 are mirrored or upside down, and 5 to 8 are on their side."""
-    with Image.open(path) as image:
-        return image.getexif().get(ExifTags.Base.Orientation, 1)
 
 
 def read_rgba(path: Path, upright: bool = True) -> np.ndarray:
@@ -69,6 +69,11 @@ def over(rgba: np.ndarray, background: tuple[float, float, float] = (1, 1, 1)) -
 
 def to_uint8(image: np.ndarray) -> np.ndarray:
     return image if image.dtype == np.uint8 else (image.astype(np.float32).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def to_float(image: np.ndarray) -> np.ndarray:
+    """float32, with white at 1."""
+    return np.divide(image, 255, dtype=np.float32) if image.dtype == np.uint8 else image.astype(np.float32, copy=False)
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

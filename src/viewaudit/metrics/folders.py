@@ -1,58 +1,68 @@
-"""Pairing a folder of predictions with a folder of references, by relative path and stem."""
+"""Pairing folders of predictions with a folder of references, by relative path and stem."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from viewaudit.data.images import exif_orientation, find_images, read_rgba
+from viewaudit.data.exact_images import read_exactly
+from viewaudit.data.images import SUFFIXES, find_named
 from viewaudit.errors import UserError
-from viewaudit.metrics.scoring import Pair
+from viewaudit.metrics.samples import Sample, make_sample
 from viewaudit.progress import progress
+from viewaudit.threads import ordered_map
 
 _MARK = re.compile(r"[-_. ]?(depth|normal|mask|alpha|disp)s?([-_]\d+)?$")
 
 
 @dataclass(frozen=True)
 class FolderPairs:
-    files: dict[str, tuple[Path, Path]]  # by the name that the two share
+    files: dict[str, tuple[Path, ...]]  # by the name that they share: each method's, and then the reference
     extras: list[Path]  # depth maps and the like, which are not scored
 
-    def __iter__(self) -> Iterator[Pair]:
-        for prediction_file, reference_file in progress(self.files.values(), "scoring"):
-            prediction, reference = read_rgba(prediction_file), read_rgba(reference_file)
-            if prediction.shape != reference.shape:
-                first, second = (f"{image.shape[1]}×{image.shape[0]}" for image in (prediction, reference))
-                raise UserError(f"{prediction_file} is {first}, but {reference_file} is {second}. Nothing is resized.")
-            _require_one_orientation(prediction_file, reference_file, reference.shape[0] == reference.shape[1])
-            yield prediction, reference
+    def __iter__(self) -> Iterator[Sample]:
+        return ordered_map(self._read, progress(self.files, "scoring"))
+
+    def _read(self, name: str) -> Sample:
+        paths = self.files[name]
+        images, orientations, digests = zip(*map(read_exactly, paths), strict=True)
+        for path, image, tag in zip(paths[:-1], images, orientations, strict=False):
+            # Renders follow a photo as it is stored, and viewers as it is tagged. Only a quarter turn shows in the size.
+            if tag != orientations[-1] and (image.shape[0] == image.shape[1] or max(tag, orientations[-1]) <= 4):
+                raise UserError(
+                    f"{path} and {paths[-1]} have different EXIF rotations, so it is unclear which way up to compare "
+                    "them. Apply the rotation to the pixels, or remove the tag."
+                )
+        return make_sample(name, images, list(map(str, paths)), digests)
 
 
-def _is_extra(key: str, images: dict[str, Path]) -> bool:
+def _is_extra(key: str, files: Collection[str]) -> bool:
     """An extra is named after another image beside it, as 000-depth.png is after 000.png."""
     image = _MARK.sub("", key)
-    return image != key and image in images
+    return image != key and image in files
 
 
-def _require_one_orientation(prediction: Path, reference: Path, square: bool) -> None:
-    """Renders follow a photo as it is stored, and viewers as it is tagged. Only a quarter turn shows in the size."""
-    tags = {exif_orientation(file) for file in (prediction, reference)}
-    if len(tags) > 1 and (square or max(tags) <= 4):
-        raise UserError(
-            f"{prediction} and {reference} have different EXIF rotations, so it is unclear which way up to compare "
-            "them. Apply the rotation to the pixels, or remove the tag."
-        )
+def _counting_order(name: str) -> list[str]:
+    """2 comes before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).split("/")
 
 
-def pair_folders(predictions: Path, references: Path) -> FolderPairs:
-    found = find_images(predictions), find_images(references)
-    extras = [path for images in found for key, path in images.items() if _is_extra(key, images)]
-    predicted, true = ({key: path for key, path in own.items() if not _is_extra(key, own)} for own in found)
-    for own, other, lacking in (
-        (predicted, true, f"reference in {references}"),
-        (true, predicted, f"prediction in {predictions}"),
-    ):
-        if unpaired := [path for key, path in own.items() if key not in other]:
-            more = f", nor have {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
-            raise UserError(f"{unpaired[0]} has no {lacking}{more}.")
-    return FolderPairs({key: (path, true[key]) for key, path in predicted.items()}, extras)
+def pair_files(folders: Sequence[Path], found: Sequence[dict[str, Path]]) -> FolderPairs:
+    """The references come last."""
+    extras = [path for files in found for key, path in files.items() if _is_extra(key, files)]
+    *methods, true = ({key: path for key, path in own.items() if not _is_extra(key, own)} for own in found)
+    for folder, predicted in zip(folders, methods, strict=False):
+        for own, other, lacking in (
+            (predicted, true, f"reference in {folders[-1]}"),
+            (true, predicted, f"prediction in {folder}"),
+        ):
+            if unpaired := [path for key, path in own.items() if key not in other]:
+                more = f", nor have {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
+                raise UserError(f"{unpaired[0]} has no {lacking}{more}.")
+    names = sorted(true, key=_counting_order)
+    return FolderPairs({name: tuple(own[name] for own in (*methods, true)) for name in names}, extras)
+
+
+def pair_folders(*folders: Path) -> FolderPairs:
+    """Folders of images, with the references last. Beside pictures, a .npy file is taken for a camera or a depth map."""
+    return pair_files(folders, [find_named(folder, "image", SUFFIXES, {".npy"}) for folder in folders])

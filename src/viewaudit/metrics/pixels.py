@@ -1,17 +1,45 @@
-"""PSNR and SSIM, with every choice in the open. Images are [H, W, 3]."""
+"""PSNR and SSIM, with every choice in the open. Images are [H, W, 3], as uint8 or in [0, 1]."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from viewaudit.errors import UserError
+from viewaudit.data.images import to_float
+from viewaudit.errors import UnavailableError
+from viewaudit.metrics.pixel_kernels import squared_errors, ssim_sums
+
+Span = tuple[float, float]  # the values that black and white have when a metric sees them
+Window = Literal["gaussian", "uniform"]  # 11 wide with σ = 1.5, or 7 wide
+Border = Literal["valid", "zero", "reflect"]
+
+_BELL = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2))
+TAPS = {"gaussian": tuple((_BELL / _BELL.sum()).tolist()), "uniform": (1 / 7,) * 7}
+
+
+def _rows(prediction: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Both as the kernels take them, and the value of white. Two types of array mean only two compilations."""
+    if prediction.shape != reference.shape or reference.shape[2:] != (3,):
+        raise ValueError(f"Expected two images [H, W, 3], not {prediction.shape} and {reference.shape}.")
+    levels = prediction.dtype == reference.dtype == np.uint8
+    x, y = (
+        np.ascontiguousarray(image if levels else to_float(image)).reshape(len(image), -1)
+        for image in (prediction, reference)
+    )
+    x.flags.writeable = y.flags.writeable = False
+    return x, y, 255 if levels else 1
+
+
+def channel_errors(prediction: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """[3]: each channel's mean squared error, with white at 1."""
+    x, y, white = _rows(prediction, reference)
+    return squared_errors(x, y) / (white**2 * x.size / 3)
 
 
 def mean_squared_error(prediction: np.ndarray, reference: np.ndarray) -> float:
-    return float(np.square(prediction - reference, dtype=np.float64).mean())
+    return float(channel_errors(prediction, reference).mean())
 
 
 def psnr_from_error(error: float) -> float:
@@ -19,40 +47,54 @@ def psnr_from_error(error: float) -> float:
     return math.inf if error == 0 else -10 * math.log10(error)
 
 
-@dataclass(frozen=True)
-class SsimRule:
+class SsimRule(NamedTuple):
     """The defaults are Wang et al.'s."""
 
-    window: Literal["gaussian", "uniform"] = "gaussian"  # 11 wide with σ = 1.5, or 7 wide
-    border: Literal["valid", "zero", "reflect"] = "valid"
+    window: Window = "gaussian"
+    border: Border = "valid"
     sample_covariance: bool = False
     data_range: float | None = 1.0  # None: the larger of the two images' max - min
+    values: Span = (0, 1)
 
-    @property
-    def taps(self) -> np.ndarray:
-        taps = np.exp(-(np.arange(-5, 6) ** 2) / (2 * 1.5**2)) if self.window == "gaussian" else np.ones(7)
-        return taps / taps.sum()
+
+def _constants(rule: SsimRule, white: float, spread: float) -> tuple[float, float, float]:
+    """In the images' own units. Scaling the covariances up is the same as scaling C2 down."""
+    unit, area = white / (rule.values[1] - rule.values[0]), len(TAPS[rule.window]) ** 2
+    data_range = rule.data_range * unit if rule.data_range else spread or white
+    c2 = (0.03 * data_range) ** 2 * ((area - 1) / area if rule.sample_covariance else 1)
+    return (0.01 * data_range) ** 2, c2, rule.values[0] * unit
+
+
+@lru_cache(64)
+def _boxes(height: int, width: int, margin: int, borders: tuple[str, ...]) -> np.ndarray:
+    """The whole windows, and then for each border the four strips in which windows overhang the image."""
+    bottom, right = height - margin, width - margin
+    strips = (0, margin, 0, width), (bottom, height, 0, width), (margin, bottom, 0, margin), (margin, bottom, right, width)
+    frames = [(*strip, border == "reflect") for border in borders for strip in strips]
+    return np.array([(margin, bottom, margin, right, False), *frames])
+
+
+def ssims(prediction: np.ndarray, reference: np.ndarray, rules: Sequence[SsimRule]) -> list[float]:
+    """One value for each rule. Rules with the same window filter the images once."""
+    x, y, white = _rows(prediction, reference)
+    height, width, _ = reference.shape
+    spread = float(max(np.ptp(x), np.ptp(y))) if any(rule.data_range is None for rule in rules) else 0
+    found = {}
+    for window in {rule.window for rule in rules}:
+        if min(height, width) < (size := len(TAPS[window])):
+            raise UnavailableError(f"SSIM with a {window} window needs images of at least {size}×{size} pixels.")
+        wanted = {rule: _constants(rule, white, spread) for rule in rules if rule.window == window}
+        constants = list(set(wanted.values()))
+        borders = tuple({rule.border for rule in wanted} - {"valid"})
+        sums = ssim_sums(x, y, TAPS[window], np.array(constants), _boxes(height, width, size // 2, borders)).T.tolist()
+        for rule, own in wanted.items():
+            inside, *strips = sums[constants.index(own)]
+            if rule.border == "valid":
+                found[rule] = inside / (3 * (height - size + 1) * (width - size + 1))
+            else:
+                found[rule] = (inside + sum(strips[4 * borders.index(rule.border) :][:4])) / x.size
+    return [found[rule] for rule in rules]
 
 
 def ssim(prediction: np.ndarray, reference: np.ndarray, rule: SsimRule = SsimRule()) -> float:
-    taps, margin = rule.taps, len(rule.taps) // 2
-    if min(reference.shape[:2]) < len(taps):
-        raise UserError(f"SSIM needs images of at least {len(taps)}×{len(taps)} pixels.")
-    data_range = rule.data_range or float(max(np.ptp(prediction), np.ptp(reference))) or 1.0
-    c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
-    correction = len(taps) ** 2 / (len(taps) ** 2 - 1) if rule.sample_covariance else 1
-
-    def local_mean(plane: np.ndarray) -> np.ndarray:
-        for axis in (0, 1):
-            plane = ndimage.correlate1d(plane, taps, axis, mode="constant" if rule.border == "zero" else "mirror")
-        return plane[margin:-margin, margin:-margin] if rule.border == "valid" else plane
-
-    def one_channel(x: np.ndarray, y: np.ndarray) -> float:
-        mean_x, mean_y = local_mean(x), local_mean(y)
-        product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
-        covariance = correction * (local_mean(x * y) - product)
-        variances = correction * (local_mean(x * x + y * y) - squares)
-        return ((2 * product + c1) * (2 * covariance + c2) / ((squares + c1) * (variances + c2))).mean()
-
-    planes = (np.ascontiguousarray(np.moveaxis(image, -1, 0), np.float64) for image in (prediction, reference))
-    return float(np.mean([one_channel(x, y) for x, y in zip(*planes, strict=True)]))
+    return ssims(prediction, reference, [rule])[0]

@@ -1,71 +1,78 @@
-"""Named image protocols: the choices that each codebase makes before and inside PSNR, SSIM and LPIPS."""
+"""Named image protocols: the choices that each codebase makes before and inside its metrics."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
-import numpy as np
-
-from viewaudit.data.images import over
-from viewaudit.metrics.pixels import SsimRule
-
-BACKGROUNDS = {"white": (1.0, 1.0, 1.0), "black": (0.0, 0.0, 0.0), "nerfstudio": (0.149, 0.165, 0.216)}
-
-Quantisation = Literal["none", "round", "truncate"]
-
-
-@dataclass(frozen=True)
-class ImageProtocol:
-    name: str
-    prediction_bits: Quantisation = "none"
-    reference_bits: Quantisation = "none"
-    background: str | None = None  # None: a setting of the run, so the colour that the predictions were drawn on
-    alpha: Literal["blend", "replace"] = "blend"  # replace: only pixels with no alpha at all become background
-    pooled_psnr: bool = False  # the PSNR of the mean error, not the mean of the PSNRs
-    ssim: SsimRule = SsimRule()  # noqa: RUF009  (frozen)
-    lpips: Literal["vgg", "alex"] | None = "vgg"
-    lpips_scaled: bool = True  # False: [0, 1] is fed where the network expects [-1, 1]
-
-
-_REFLECTED, _INFERRED = SsimRule(border="reflect"), SsimRule(border="reflect", data_range=None)
-_SCIKIT = SsimRule(window="uniform", sample_covariance=True)
-_GSPLAT = ImageProtocol("gsplat", ssim=_REFLECTED, lpips="alex")
+from viewaudit.metrics.image_choices import PAIR_METRICS, ImageProtocol
 
 DEFAULT_PROTOCOL = ImageProtocol("viewaudit")
+
+_PAIRS, _SETS = replace(DEFAULT_PROTOCOL, metrics=PAIR_METRICS), replace(DEFAULT_PROTOCOL, metrics=("fid", "kid"))
+# Earlier releases of torchmetrics cropped the padding off again, so one script gives two SSIMs by install date.
+_MIRRORED = replace(_PAIRS, library="torchmetrics>=1.4.2", ssim_border="reflect", lpips="alex")
+_CROPPED = replace(_PAIRS, library="torchmetrics<=1.4.1", lpips="alex")
+_SCIKIT = replace(_PAIRS, ssim_window="uniform", ssim_sample_covariance=True, lpips=None)
+_NERFBASELINES = replace(_PAIRS, prediction_bits="truncate", reference_bits="truncate", lpips="alex")
+_FILES = replace(_SETS, prediction_bits="round", reference_bits="round")
+_PYTORCH_FID = replace(_FILES, feature_resize="aliased", feature_input="signed")
+_TORCHMETRICS = replace(_MIRRORED, metrics=DEFAULT_PROTOCOL.metrics, psnr_of="pooled error", ssim_range=None)
+
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in [
         DEFAULT_PROTOCOL,
-        ImageProtocol("3dgs", "round", "round", ssim=SsimRule(border="zero"), lpips_scaled=False),
-        _GSPLAT,
-        replace(_GSPLAT, name="spotless"),
-        ImageProtocol("nerfstudio", lpips="alex"),
-        ImageProtocol("multinerf", "round", lpips=None),
-        ImageProtocol("nerfbaselines", "truncate", "truncate", lpips="alex"),
-        ImageProtocol("scikit-image", ssim=_SCIKIT, lpips=None),
-        ImageProtocol("torchmetrics", pooled_psnr=True, ssim=_INFERRED, lpips="alex"),
-        ImageProtocol("syncdreamer", "round", background="white", ssim=_INFERRED),
-        ImageProtocol("eschernet", "round", "round", "white", "replace", ssim=_SCIKIT, lpips="alex"),
+        replace(_FILES, name="3dgs", metrics=PAIR_METRICS, ssim_border="zero", lpips_input=(0, 1)),
+        replace(_PAIRS, name="3dgs-log", metrics=("psnr",), psnr_of="channels"),
+        replace(_MIRRORED, name="gsplat"),
+        replace(_MIRRORED, name="gsplat-vgg", lpips="vgg", lpips_input=(0, 1)),
+        replace(_CROPPED, name="gsplat-old"),
+        replace(_MIRRORED, name="spotless", resize="lanczos"),
+        replace(_CROPPED, name="spotless-old", resize="lanczos"),
+        replace(_PAIRS, name="nerfstudio", lpips="alex"),
+        replace(_MIRRORED, name="nerfacto", ssim_range=None),
+        replace(_CROPPED, name="nerfacto-old", library="before February 2023", ssim_range=None, lpips_input=(0, 1)),
+        replace(_PAIRS, name="multinerf", resize="lanczos", prediction_bits="round", lpips=None),
+        replace(_NERFBASELINES, name="nerfbaselines"),
+        replace(_NERFBASELINES, name="nerfbaselines-nerf", lpips="vgg"),
+        replace(_NERFBASELINES, name="nerfbaselines-nerfw", region="right half"),
+        replace(_SCIKIT, name="scikit-image"),
+        replace(
+            _SCIKIT, name="scikit-image-old", metrics=("psnr", "ssim"), library="floats with no range", ssim_range=2
+        ),
+        replace(_TORCHMETRICS, name="torchmetrics", library="torchmetrics>=1.8", feature_resize="bilinear"),
+        replace(
+            _TORCHMETRICS,
+            name="torchmetrics-old",
+            library=_CROPPED.library,
+            psnr_range=None,
+            ssim_border="valid",
+            feature_resize="tensorflow",
+        ),
+        replace(_PAIRS, name="lpips", metrics=("lpips",), lpips="alex"),
+        replace(
+            _MIRRORED, name="syncdreamer", background="white", prediction_bits="round", ssim_range=None, lpips="vgg"
+        ),
+        replace(
+            _SCIKIT,
+            name="eschernet",
+            background="white",
+            alpha="replace",
+            prediction_bits="round",
+            reference_bits="round",
+            average="folders",
+            lpips="alex",
+        ),
+        replace(_PYTORCH_FID, name="pytorch-fid", metrics=("fid",)),
+        replace(_FILES, name="clean-fid"),
+        replace(_PYTORCH_FID, name="clean-fid-legacy-pytorch"),
+        replace(_FILES, name="clean-fid-legacy-tensorflow", feature_resize="tensorflow"),
+        replace(_FILES, name="torch-fidelity", feature_resize="tensorflow"),
+        replace(
+            _SETS,
+            name="ignite",
+            metrics=("fid",),
+            features="inception-tv-softmax",
+            feature_resize="none",
+            feature_input="not normalised",
+        ),
     ]
 }
-
-
-def prepare(image: np.ndarray, bits: Quantisation, background: str, alpha: str) -> np.ndarray:
-    """[H, W, 3 or 4], as uint8 or floats -> [H, W, 3] float32 in [0, 1], as a protocol scores it."""
-    image = image.astype(np.float32) / 255 if image.dtype == np.uint8 else image.astype(np.float32).clip(0, 1)
-    if image.shape[-1] == 4:
-        if alpha == "replace":
-            image[..., 3] = image[..., 3] > 0
-        image = over(image, BACKGROUNDS[background])
-    if bits == "none":
-        return image
-    # The small allowance keeps a value that is already a whole level from dropping to the one below.
-    return np.floor(255 * image + (0.5 if bits == "round" else 1e-4)) / 255
-
-
-def drawn_background(prediction: np.ndarray, reference: np.ndarray) -> str | None:
-    """The named colour nearest to one image where the other is transparent, or None if neither is anywhere."""
-    for cutout, drawn in ((reference, prediction), (prediction, reference)):
-        if cutout.shape[-1] == 4 and (clear := cutout[..., 3] == 0).any():
-            colour = np.median(prepare(drawn, "none", "white", "blend")[clear], axis=0)
-            return min(BACKGROUNDS, key=lambda name: np.abs(colour - BACKGROUNDS[name]).sum())
-    return None

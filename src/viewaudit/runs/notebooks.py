@@ -15,7 +15,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
-from viewaudit.errors import NotebookError, UserError, unknown_name
+from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
 from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
@@ -115,7 +115,7 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str)
         )
     except papermill.PapermillExecutionError as error:
         place = f"{notebook.stem} stopped at cell In [{error.exec_count}]"
-        if error.ename in (UserError.__name__, MissingNetworkError.__name__):
+        if error.ename in (kind.__name__ for kind in (UserError, UnavailableError, MissingNetworkError)):
             raise UserError(f"{place}: {error.evalue}") from error
         raise NotebookError(f"{place}: {error.ename}: {error.evalue}\nThe traceback is in {copy}.") from error
     except DeadKernelError as error:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 from pydantic_core.core_schema import ValidationInfo
 
 from viewaudit.errors import UserError, choose, require_folder, unknown_name
 from viewaudit.runs.fingerprints import hash_json
+from viewaudit.yaml_files import read_yaml
 
 
 def _existing_folder(name: Any, info: ValidationInfo) -> Path:
@@ -154,21 +154,8 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
         raise UserError(f"{key} cannot be {first['input']!r}: {first['msg'].removeprefix('Value error, ')}") from error
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
-    """PyYAML would keep only the last of two sections with one name."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"the key {repeated[0]!r} appears twice")
-        return super().construct_mapping(node, deep)
-
-
 def _read_profile_file(path: Path) -> Profile:
-    try:
-        settings = yaml.load(path.read_bytes(), _UniqueKeyLoader) or {}
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from error
+    settings = read_yaml(path) or {}
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as `base: quick`.")
     return _overridden(choose("base profile", str(settings.pop("base", "quick")), PROFILES), settings, path.parent)

@@ -15,7 +15,9 @@ from viewaudit.geometry.cameras import orbit_viewmats
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.shapes import ellipsoid
 from viewaudit.metrics.alignment import best_rotation
-from viewaudit.metrics.shapes import DEFAULT_SHAPE_PROTOCOL, chamfer, score_meshes
+from viewaudit.metrics.shape_pairs import score_meshes
+from viewaudit.metrics.shape_protocols import DEFAULT_SHAPE_PROTOCOL
+from viewaudit.metrics.shapes import chamfer
 from viewaudit.metrics.thin_parts import retention, thin_points
 from viewaudit.progress import progress
 from viewaudit.zero123.field import LATENTS, VoxelField
