@@ -1,5 +1,6 @@
 """Settings for the tests and for nbval's notebooks."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -54,5 +55,17 @@ def viewaudit(capsys):
         with pytest.raises(SystemExit) as stopped:
             main([str(argument) for argument in arguments])
         return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def scores(viewaudit):
+    """Runs a command with --json, and returns its rows by protocol and metric."""
+
+    def run(*arguments):
+        status, output, errors = viewaudit(*arguments, "--json")
+        assert status == 0, errors
+        return {(row["protocol"], row["metric"]): row for row in json.loads(output, parse_constant=pytest.fail)}
 
     return run

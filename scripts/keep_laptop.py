@@ -18,8 +18,7 @@ TABLES = Path(__file__).parents[1] / "tables" / "laptop"
 
 
 def keep(manifest: Manifest) -> None:
-    runs = [*manifest.others.values(), *(run for own in manifest.splats.values() for run in own)]
-    records = {run.name: (run.folder / RECORD).read_bytes() for run in runs}
+    records = {name: (run.folder / RECORD).read_bytes() for name, run in manifest.runs.items()}
     for folder in (LAPTOP_RECORDS, TABLES):
         shutil.rmtree(folder, ignore_errors=True)
     for name, record in records.items():

@@ -1,23 +1,25 @@
 import math
+import tracemalloc
 
 import lpips
 import numpy as np
 import pytest
-import scipy.linalg
 import torch
 import torchvision
+from PIL import Image
 from safetensors.torch import load_file
-from scipy.spatial.distance import cdist
 from skimage import data, metrics
 from torchmetrics.functional import image as torchmetrics
 
-from viewaudit.geometry.shapes import box, ellipsoid
-from viewaudit.metrics.frechet import frechet_distance
+from viewaudit import auditor
+from viewaudit.data.images import to_float
+from viewaudit.metrics import perceptual
+from viewaudit.metrics.image_choices import ImageProtocol
 from viewaudit.metrics.perceptual import Lpips, trunk_file
 from viewaudit.metrics.pixels import SsimRule, ssim
-from viewaudit.metrics.protocols import PROTOCOLS, prepare
+from viewaudit.metrics.preparation import flattened, quantised
+from viewaudit.metrics.protocols import PROTOCOLS
 from viewaudit.metrics.scoring import score_images
-from viewaudit.metrics.shapes import SHAPE_PROTOCOLS, chamfer, score_meshes, volume_iou
 
 ROW, COLUMN, CHANNEL = np.indices((64, 64, 3))
 LEVELS = 64 + (3 * ROW + 5 * COLUMN + 40 * CHANNEL) % 128
@@ -50,6 +52,8 @@ def batch(images):
         (SsimRule(border="reflect", data_range=None), 0.754684),
         (SsimRule("uniform", sample_covariance=True), 0.837337),
         (SsimRule("uniform", sample_covariance=True, data_range=2), 0.877535),
+        (SsimRule("uniform", sample_covariance=True, data_range=255), 0.999964),
+        (SsimRule(data_range=2, values=(-1, 1)), 0.763335),
     ],
 )
 def test_ssim_has_the_known_values(rule, expected):
@@ -76,8 +80,8 @@ def test_the_torchmetrics_and_gsplat_protocols_are_torchmetrics():
     assert values(pairs, "gsplat") == pytest.approx([per_image.item(), fixed_range.item()], abs=1e-5)
 
 
-def library_lpips(backbone, trunk):
-    network = lpips.LPIPS(net=backbone, pnet_rand=True, verbose=False)
+def library_lpips(backbone, trunk, **options):
+    network = lpips.LPIPS(net=backbone, pnet_rand=True, verbose=False, **options)
     network.net.load_state_dict({key: trunk["features." + key.split(".", 1)[1]] for key in network.net.state_dict()})
     return network
 
@@ -88,9 +92,10 @@ def test_lpips_vgg_is_the_librarys_on_real_weights():
     network = library_lpips("vgg", load_file(trunk_file("vgg")))
     for protocol, scaled in {"viewaudit": True, "3dgs": False}.items():
         bits = PROTOCOLS[protocol].prediction_bits
-        sides = [[batch([prepare(image, bits, "white", "blend")]) for image in pair] for pair in pairs]
+        sides = [[batch([to_float(quantised(image, bits))]) for image in pair] for pair in pairs]
         expected = [network(*pair, normalize=scaled).item() for pair in sides]
-        assert score_images(pairs, [PROTOCOLS[protocol]], ["lpips"])[0].items == pytest.approx(expected, abs=1e-5)
+        (score,) = score_images(pairs, [PROTOCOLS[protocol]], ["lpips"])
+        assert list(score.items.values()) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -98,61 +103,128 @@ def test_lpips_alex_is_the_librarys_on_a_random_trunk(tmp_path):
     torch.manual_seed(0)
     trunk = torchvision.models.alexnet().features.state_dict(prefix="features.")
     torch.save(trunk, tmp_path / "alexnet.pth")
-    first, second = 2 * np.stack(photo_pairs(), axis=1) - 1
-    expected = library_lpips("alex", trunk)(batch(first), batch(second)).flatten().tolist()
-    assert Lpips("alex", tmp_path / "alexnet.pth")(first, second) == pytest.approx(expected, rel=1e-4)
+    first, second = np.stack(photo_pairs(), axis=1)
+    expected = library_lpips("alex", trunk)(batch(first), batch(second), normalize=True).flatten().tolist()
+    assert Lpips("alex", tmp_path / "alexnet.pth")([first], second)[:, 0] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_lpips_version_0_0_is_the_librarys():
+    first, second = np.stack(photo_pairs(), axis=1)
+    network = library_lpips("vgg", load_file(trunk_file("vgg")), version="0.0")
+    (score,) = auditor.score(first, second, metrics="lpips", lpips_heads="v0.0")
+    assert score.value == pytest.approx(network(batch(first), batch(second), normalize=True).mean().item(), abs=1e-5)
+
+
+def test_lpips_in_tiles_is_lpips_of_the_whole(monkeypatch):
+    photo = data.astronaut()[None, :37]
+    network, pair = perceptual.load_lpips("vgg"), ([photo[:, :, 3:]], photo[:, :, :-3])
+    whole = network(*pair)
+    monkeypatch.setattr(perceptual, "TILE", 128)
+    assert len(list(perceptual._spans(509, True))) > 1
+    assert network(*pair) == pytest.approx(whole, abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ssim_is_scikit_images_and_brute_forces_at_any_size_and_type(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.integers(0, 256, (2, *rng.integers(11, [40, 900]), 3), np.uint8)
+    second[:, :8] = first[:, :8] = 255  # where float32 sums would lose the variance
+    options = {"channel_axis": 2, "gaussian_weights": True, "use_sample_covariance": False}
+    for border, mode in {"valid": None, "zero": "constant", "reflect": "reflect"}.items():
+        padded = [np.pad(own, [(5, 5), (5, 5), (0, 0)], mode) if mode else own for own in (first, second)]
+        expected = metrics.structural_similarity(*padded, **options)
+        assert ssim(first, second, SsimRule(border=border)) == pytest.approx(expected, abs=1e-9)
+        assert ssim(first / 255, second, SsimRule(border=border)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_psnr_has_the_known_values():
+    assert values([(X, Y)], "viewaudit", ["psnr"]) + values([(X, Y)], "3dgs-log", ["psnr"]) == pytest.approx(
+        [27.436707, 28.849620], abs=1e-5
+    )
+    pairs = [(0 * X, 0 * X + error) for error in (0.1, 0.01)]
+    assert values(pairs, "viewaudit", ["psnr"]) == pytest.approx([30])
+    assert values(pairs, "torchmetrics", ["psnr"]) == pytest.approx([22.967], abs=1e-3)
 
 
 def test_protocols_scored_together_equal_each_scored_alone():
     alpha = np.clip(ROW[..., :1] / 20 - 1, 0, 1)
-    pairs = [(X * 0.999, np.concatenate([Y, alpha], axis=-1)), *photo_pairs()]
-    together = score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim"))
-    assert [score.value for score in together] == [value for name in PROTOCOLS for value in values(pairs, name)]
+    pairs = [(X * 0.999, np.concatenate([Y, alpha], axis=-1)), *photo_pairs(), (X, Y)]
+    for score in score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim")):
+        assert values(pairs, score.protocol, [score.metric]) == pytest.approx([score.value], abs=1e-12)
 
 
 def test_quantisation_and_alpha_rules():
     levels = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
     for bits in ("round", "truncate"):
-        assert np.array_equal((255 * prepare(levels, bits, "white", "blend")).round(), levels)
-    pixel = np.array([[[10.7 / 255] * 3 + [0.5]]])
-    found = [255 * prepare(pixel, bits, "white", "replace").item(0) for bits in ("none", "round", "truncate")]
-    assert found == pytest.approx([10.7, 11, 10])
-    assert 255 * prepare(pixel, "none", "white", "blend").item(0) == pytest.approx((10.7 + 255) / 2)
+        assert np.array_equal(quantised(to_float(levels), bits), levels)
+    pixel = np.array([[[10.7 / 255] * 3 + [0.5]]], np.float32)
+    found = [quantised(flattened(pixel, "white", "replace"), bits).item(0) for bits in ("none", "round", "truncate")]
+    assert found == pytest.approx([10.7 / 255, 11, 10])
+    assert 255 * flattened(pixel, "white", "blend").item(0) == pytest.approx((10.7 + 255) / 2)
+
+
+def psnr(prediction, reference, **choices):
+    return auditor.score([prediction], [reference], metrics="psnr", **choices)[0].value
+
+
+def test_regions_have_their_closed_forms():
+    reference = np.ones((40, 40, 3))
+    reference[10:20, 20:] = 0.5  # an eighth of the frame
+    prediction = np.where(reference < 1, 0.4, 1)
+    gains = {"whole": 8, "zeroed": 8, "right half": 4, "object box": 1, "mask": 1}
+    found = {region: psnr(prediction, reference, region=region) for region in gains}
+    assert found == pytest.approx({region: 20 + 10 * np.log10(gain) for region, gain in gains.items()}, abs=1e-4)
+
+
+def test_ranges_and_colour_fits_have_their_closed_forms():
+    assert psnr(X, Y, values=(-1, 1)) == pytest.approx(27.436707 - 20 * np.log10(2), abs=1e-4)
+    photo = photo_pairs()[0][1]
+    assert psnr(0.8 * photo + 0.1, photo) < 35 < 90 < psnr(0.8 * photo + 0.1, photo, colour_fit="affine")
+
+
+@pytest.mark.parametrize(("name", "pillows"), [("bicubic", Image.BICUBIC), ("lanczos", Image.LANCZOS)])
+def test_references_are_resized_as_pillow_does(name, pillows):
+    photo = data.astronaut()
+    assert (
+        psnr(np.asarray(Image.fromarray(photo).resize((64, 64), pillows)), photo, size="prediction", resize=name) > 55
+    )
 
 
 def test_identical_images_give_infinity_and_say_so():
     (score,) = score_images([(X, X), (X, Y)], metrics=["psnr"])
-    assert score.items == [math.inf, pytest.approx(27.436707, abs=1e-5)]
-    assert (score.value, score.note) == (math.inf, "1 of 2 pairs are identical")
+    assert score.items == {"0": math.inf, "1": pytest.approx(27.436707, abs=1e-5)}
+    assert (score.value, score.note) == (math.inf, "1 of 2 pairs are identical, and the others average 27.4367")
 
 
-def test_frechet_distance_matches_the_matrix_square_root():
-    rng = np.random.default_rng(0)
-    first, second = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)), rng.normal(1, 2, (150, 6))
-    a, b = np.cov(first.T), np.cov(second.T)
-    expected = np.square(first.mean(0) - second.mean(0)).sum() + np.trace(a + b - 2 * scipy.linalg.sqrtm(a @ b).real)
-    assert frechet_distance(first, second) == pytest.approx(expected)
-    assert frechet_distance(first[:4], first[:4]) == pytest.approx(0, abs=1e-9)
+def test_the_floor_is_the_score_of_a_blank_image():
+    reference = np.pad(Y, [(8, 8), (8, 8), (0, 0)], constant_values=1)
+    blank, floors = (auditor.score([own], [reference]) for own in (np.ones_like(reference), reference * 0.9))
+    assert [own.floor for own in floors] == pytest.approx([own.value for own in blank], abs=1e-6)
 
 
-def test_chamfer_has_the_hand_values_and_matches_brute_force():
-    one, two = np.zeros((1, 3)), np.array([[0.1, 0, 0], [0, 0.3, 0]])
-    found = chamfer(one, two), chamfer(one, two, halved=False), chamfer(one, two, squared=True, halved=False)
-    assert found == pytest.approx((0.15, 0.30, 0.06))
-    first, second = np.random.default_rng(0).random((2, 80, 3))
-    distances = cdist(first, second)
-    assert chamfer(first, second) == pytest.approx((distances.min(0).mean() + distances.min(1).mean()) / 2)
+def test_hashes_follow_the_inputs():
+    first, again, other = (auditor.score([own], [Y], metrics="psnr")[0].inputs for own in (X, X.copy(), X[::-1]))
+    assert first == again
+    assert (first["references"], first["predictions"] == other["predictions"]) == (other["references"], False)
 
 
-def test_cubes_offset_by_half_a_side_have_an_iou_of_one_third():
-    assert volume_iou(box((1, 1, 1)), box((1, 1, 1)).moved((0.5, 0, 0)), 64, 1) == pytest.approx(1 / 3)
+def test_intervals_cover_the_truth_about_95_times_in_100():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        errors = 10 ** (-rng.normal(25, 2, 8) / 20)
+        (score,) = auditor.score(errors[:, None, None] * np.ones((2, 2)), np.zeros((8, 2, 2)), metrics="psnr")
+        covered += score.low < 25 < score.high
+    assert 0.90 < covered / 300 < 0.99
 
 
-def test_shape_protocols_differ_in_what_they_forgive():
-    ball = ellipsoid((0.5, 0.5, 0.5), sides=96)
-    scores = {name: score_meshes(ball.scaled(0.8), ball, protocol) for name, protocol in SHAPE_PROTOCOLS.items()}
-    assert scores["viewaudit"] == pytest.approx({"chamfer": 0.020, "iou": 1}, abs=1e-3)  # the sampling floor
-    assert scores["eschernet"] == pytest.approx({"chamfer": 0, "iou": 1}, abs=1e-3)
-    assert scores["syncdreamer"] == pytest.approx({"chamfer": 0.1, "iou": 0.8**3}, abs=0.02)
-    assert scores["pytorch3d"] == pytest.approx({"chamfer": 2 * 0.1**2}, rel=0.02)
-    assert scores["meshrcnn"] == pytest.approx({"chamfer": 2 * 1.0**2}, rel=0.02)
+def test_memory_does_not_grow_with_the_number_of_images():
+    def peak(count):
+        tracemalloc.start()
+        score_images(((X + index / 1e4, Y) for index in range(count)), [ImageProtocol("ours")], ["psnr"], brief=True)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    peak(2)
+    assert peak(600) - peak(100) < 0.05 * 500 * X.nbytes

@@ -1,12 +1,19 @@
-import json
+import subprocess
+import sys
 
+import imagecodecs
 import numpy as np
+import pandas as pd
 import pytest
+import tifffile
 from PIL import Image
 
 from viewaudit.data.images import write_image
 from viewaudit.data.mesh_files import write_mesh
 from viewaudit.geometry.shapes import box
+from viewaudit.metrics.protocol_files import select_protocols
+from viewaudit.metrics.protocols import PROTOCOLS
+from viewaudit.metrics.shape_protocols import SHAPE_PROTOCOLS
 
 GREY = np.random.default_rng(0).integers(20, 200, (2, 24, 32), dtype=np.uint8)
 
@@ -19,16 +26,6 @@ def folders(tmp_path):
         write_image(predictions / f"{name}.png", np.dstack([image + shift] * 3))
         write_image(references / f"{name}.png", np.dstack([image] * 3))
     return predictions, references
-
-
-@pytest.fixture
-def scores(viewaudit):
-    def run(*arguments):
-        status, output, errors = viewaudit(*arguments, "--json")
-        assert status == 0, errors
-        return {(row["protocol"], row["metric"]): row for row in json.loads(output, parse_constant=pytest.fail)}
-
-    return run
 
 
 def test_files_are_paired_by_name_however_they_were_saved(folders, scores):
@@ -140,3 +137,107 @@ def test_syncdreamers_released_example_has_the_recomputed_values(real_data, scor
     assert rows["viewaudit", "ssim"]["value"] == pytest.approx(0.88553, abs=5e-6)
     assert rows["viewaudit", "lpips"]["value"] == pytest.approx(0.09541, abs=1e-5)
     assert rows["3dgs", "lpips"]["value"] == pytest.approx(0.07978, abs=1e-5)
+
+
+COLOUR = np.random.default_rng(1).integers(0, 256, (2, 24, 32, 3), dtype=np.uint8)
+SAVERS = {
+    "16-bit.png": lambda path, image: path.write_bytes(imagecodecs.png_encode(image.astype(np.uint16) * 257)),
+    "opaque.png": lambda path, image: Image.fromarray(image).convert("RGBA").save(path),
+    "float.tif": lambda path, image: tifffile.imwrite(path, image / np.float32(255), photometric="rgb"),
+    "float.npy": lambda path, image: np.save(path, image / 255),
+    "lossless.webp": lambda path, image: Image.fromarray(image).save(path, lossless=True),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_any_lossless_format_scores_as_the_plain_file(name, tmp_path, scores):
+    found = []
+    for save, suffix in (write_image, "png"), (SAVERS[name], name.split(".")[1]):
+        folders = [tmp_path / f"{side}{len(found)}" for side in ("pred", "gt")]
+        for folder, image in zip(folders, COLOUR, strict=True):
+            folder.mkdir()
+            save(folder / f"a.{suffix}", image)
+        rows = scores("score", *folders, "--protocol", "all", "--metrics", "psnr,ssim")
+        found.append({key: row["value"] for key, row in rows.items()})
+    assert found[1] == found[0]
+
+
+def test_sixteen_bits_are_kept(tmp_path, scores):
+    for side, level in {"pred": 30000, "gt": 30010}.items():
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "a.png").write_bytes(imagecodecs.png_encode(np.full((4, 4, 3), level, np.uint16)))
+    row = scores("score", tmp_path / "pred", tmp_path / "gt", "--metrics", "psnr")["viewaudit", "psnr"]
+    assert row["value"] == pytest.approx(20 * np.log10(6553.5), abs=0.01)
+
+
+def test_soft_edges_are_composited_as_each_protocol_says(tmp_path, scores):
+    write_image(tmp_path / "pred" / "a.png", np.full((1, 2, 3), 255, np.uint8))
+    write_image(tmp_path / "gt" / "a.png", np.array([[[0, 0, 0, 0], [0, 0, 0, 51]]], np.uint8))
+    rows = scores(
+        "score", tmp_path / "pred", tmp_path / "gt", "--metrics", "psnr", "--protocol", "syncdreamer,eschernet"
+    )
+    assert [row["value"] for row in rows.values()] == pytest.approx(-10 * np.log10([0.2**2 / 2, 1 / 2]), abs=1e-4)
+
+
+def test_extras_are_listed_and_nothing_is_written_among_the_data(folders, viewaudit):
+    write_image(folders[1] / "mug" / "a-depth.png", GREY[0])
+    command = [sys.executable, "-m", "viewaudit", "score", *folders, "--metrics", "psnr"]
+    assert "a-depth.png" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    status, _, errors = viewaudit("score", *folders, "--tables", folders[1] / "tables")
+    assert (status, "data folder" in errors) == (2, True)
+
+
+def test_other_sizes_are_scored_only_when_asked_and_then_named(folders, scores):
+    for name, image in zip("ab", GREY, strict=True):
+        write_image(folders[1] / "mug" / f"{name}.png", image.repeat(2, 0).repeat(2, 1))
+    assert list(scores("score", *folders, "--metrics", "psnr", "--size", "prediction")) == [
+        ("viewaudit+size=prediction", "psnr")
+    ]
+
+
+def test_views_of_one_object_are_resampled_together_and_can_be_averaged_first(tmp_path, scores):
+    for name, level in {"a/0": 5, "a/1": 5, "a/2": 5, "b/0": 10, "c/0": 20}.items():
+        write_image(tmp_path / "pred" / f"{name}.png", np.full((4, 4), level, np.uint8))
+        write_image(tmp_path / "gt" / f"{name}.png", np.zeros((4, 4), np.uint8))
+    rows = scores("score", tmp_path / "pred", tmp_path / "gt", "--metrics", "psnr", "--protocol", "all")
+    assert rows["eschernet", "psnr"]["value"] == pytest.approx(20 * np.log10(25.5))
+    assert (rows["viewaudit", "psnr"]["resampled"], rows["viewaudit", "psnr"]["n"]) == ("3 folders", 5)
+
+
+def test_tables_hold_the_scores_and_each_item(folders, scores, tmp_path):
+    row = scores("score", *folders, "--metrics", "psnr,ssim", "--tables", tmp_path / "out")["viewaudit", "psnr"]
+    table, items = (pd.read_csv(tmp_path / "out" / f"{name}.csv") for name in ("scores", "scores_items"))
+    assert table.measured[0] == pytest.approx(row["value"], rel=1e-5)
+    assert row["inputs"]["references"] in table.measured_label[0]
+    assert items.query("metric == 'psnr'").set_index("item").measured.to_dict() == pytest.approx(row["items"], rel=1e-5)
+
+
+@pytest.mark.parametrize("shapes", [False, True])
+def test_every_named_protocol_comes_back_from_its_yaml(shapes, viewaudit, tmp_path):
+    named = SHAPE_PROTOCOLS if shapes else PROTOCOLS
+    (tmp_path / "all.yaml").write_text(viewaudit("protocols", "all", *["--shapes"] * shapes)[1])
+    assert select_protocols(tmp_path / "all.yaml", named) == list(named.values())
+
+
+def test_a_users_protocol_changes_its_base(folders, scores, tmp_path):
+    (tmp_path / "mine.yaml").write_text("\ufeffbase: 3dgs\r\nssim_border: reflect\r\n", encoding="utf-8")
+    rows = scores("score", *folders, "--metrics", "ssim", "--protocol", f"{tmp_path / 'mine.yaml'},gsplat,3dgs")
+    assert rows["mine", "ssim"]["value"] == rows["gsplat", "ssim"]["value"] != rows["3dgs", "ssim"]["value"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ssim_boder: zero", "Did you mean 'ssim_border'?"),
+        ("ssim_border: mirror", "ssim_border cannot be 'mirror'"),
+        ("ssim_range: -1", "must be positive"),
+        ("name: 3dgs", "Two different protocols are called 3dgs"),
+        ("", "must hold keys and values"),
+        ("a: [", "mine.yaml"),
+    ],
+)
+def test_a_bad_protocol_file_is_named(text, message, folders, viewaudit, tmp_path):
+    (tmp_path / "mine.yaml").write_text(text)
+    status, output, errors = viewaudit("score", *folders, "--protocol", tmp_path / "mine.yaml")
+    assert (status, output) == (2, "")
+    assert message in errors

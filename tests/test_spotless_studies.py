@@ -9,10 +9,11 @@ import torch
 from synthetic import blob_capture, revealing_features
 
 from viewaudit.audit import spotless_study
+from viewaudit.audit.claims import verdict_rows
 from viewaudit.audit.publishing import committed_laptop, splat_manifest, study
 from viewaudit.audit.splat_items import splat_items
-from viewaudit.audit.spotless_claims import COMPARISONS, spotless_verdicts
-from viewaudit.audit.spotless_plan import MAIN, STUDIES, variants
+from viewaudit.audit.spotless_claims import COMPARISONS
+from viewaudit.audit.spotless_plan import FULL, MAIN, RIVAL_NAMES, RIVALS, STUDIES, variants
 from viewaudit.audit.spotless_tables import LAYOUTS, study_table
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import open_workbook
@@ -47,14 +48,13 @@ def test_the_committed_runs_are_the_whole_plan_under_todays_recipes():
             assert run.config["recipe"] == describe(recipes[name])
             assert f" {scene} " in run.config["source"]["files"]["name"]
             assert run.record["values_sha256"] == hash_json(run.values)
-    assert set(spotless_verdicts(splat_items(runs)).n) <= {3, 9}
+    assert set(verdict_rows([own for own in COMPARISONS if own.claim != "S13"], splat_items(runs)).n) <= {3, 9}
 
 
-@pytest.mark.parametrize("index", range(len(COMPARISONS)), ids=[own.claim for own in COMPARISONS])
-def test_made_up_evidence_decides_each_comparison_either_way(index, monkeypatch):
-    own = COMPARISONS[index]
-    monkeypatch.setattr("viewaudit.audit.spotless_claims.COMPARISONS", [own])
-    rows = [(scene, method, seed, f"{scene} {seed}") for scene, method in PAIRS for seed in range(3)]
+@pytest.mark.parametrize("own", COMPARISONS, ids=lambda own: own.claim)
+def test_made_up_evidence_decides_each_comparison_either_way(own):
+    pairs = [*PAIRS, *((RIVALS, method) for method in (FULL, *RIVAL_NAMES.values()))]
+    rows = [(scene, method, seed, f"{scene} {seed}") for scene, method in pairs for seed in range(3)]
     items = pd.DataFrame(rows, columns=["scene", "method", "position", "unit"])
     raised = (items.method == own.first.method) & items.scene.isin(own.first.scenes)
     lowest, highest = own.bounds
@@ -67,7 +67,7 @@ def test_made_up_evidence_decides_each_comparison_either_way(index, monkeypatch)
         for metric in (own.first.metric, own.second.metric):
             items[metric] = np.random.default_rng(len(metric)).normal(1, 0.001, len(items))
         items.loc[raised, own.first.metric] += shift
-        assert spotless_verdicts(items).verdict.item() == expected
+        assert verdict_rows([own], items).verdict.item() == expected
 
 
 def test_a_study_gives_the_mean_and_deviation_over_seeds():

@@ -1,15 +1,21 @@
+import html
+import io
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 from scipy import stats
 
 from viewaudit.audit.claims import verdict
 from viewaudit.audit.manifest import MANIFEST, read_manifest
-from viewaudit.audit.published import figure_8_means, published_table
+from viewaudit.audit.published import published_table
 from viewaudit.audit.published_tables import beside
-from viewaudit.audit.publishing import LAPTOP_RECORDS, write_tables
+from viewaudit.audit.publishing import LAPTOP_RECORDS, committed_laptop, write_tables
 from viewaudit.audit.statistics import paired_difference, summarise
 from viewaudit.audit.table_files import Table
 from viewaudit.audit.tables import build_tables
@@ -73,10 +79,9 @@ def test_evidence_decides_the_verdict(gains, expected):
     assert verdict(paired_difference(items(a=gains, b=[0] * len(gains)), "a", "b", "psnr")) == expected
 
 
-def test_published_cells_keep_their_version_and_the_means_recompute():
+def test_published_cells_keep_their_version():
     assert set(published_table("Zero-1-to-3", "Table 3").metric) == {"chamfer", "iou"}
     assert set(published_table("Zero-1-to-3", "Table 3", "ICCV").metric) == {"psnr", "fid"}
-    assert figure_8_means().recomputed[["3DGS", "RobustFilter"]].tolist() == pytest.approx([22.593, 24.856])
 
 
 def test_a_method_that_was_not_run_says_so_and_a_control_has_no_published_value():
@@ -88,8 +93,36 @@ def test_a_method_that_was_not_run_says_so_and_a_control_has_no_published_value(
     assert found["all white"] == ["none", "12.000"]
 
 
-def test_a_users_names_stay_text():
-    table = Table("T", pd.DataFrame({"method": ["<b>&_%|"], "measured": [1.0]}), {"measured": "on <b>&_%"})
-    assert r"\<b\>\&\_%\|" in table.markdown()
-    assert "<b>" not in table.markdown()
-    assert table.latex().count(r"\&\_\%") == 2
+NAMES = ["<b>&_%|", "=1+1", "-2+3", "@x", "[a]* $#{}~^\\ --", '"我的" é ą «x» ± λ\x07']
+
+
+def named_table():
+    return Table("T <b>&_%", pd.DataFrame({"method": NAMES, "measured": -1.0}), {"measured": "=on <b>&_%"})
+
+
+def test_a_users_names_stay_text_in_markdown():
+    page = MarkdownIt("commonmark").enable("table").render(named_table().markdown())
+    assert [html.unescape(cell) for cell in re.findall("<td>([^<]*)</td>", page)[::2]] == NAMES
+    assert "<b>" not in page
+
+
+def test_a_spreadsheet_finds_no_formula_in_a_csv():
+    rows = pd.read_csv(io.StringIO(named_table().csv()))
+    assert rows.method.tolist() == [NAMES[0], "'=1+1", "'-2+3", "'@x", *NAMES[4:]]
+    assert (rows.measured[0], rows.measured_label[0]) == (-1, "'=on <b>&_%")
+
+
+@pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs TeX Live and Poppler")
+def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path):
+    sources = [named_table().latex(), *(table.latex() for table in build_tables(committed_laptop()).values())]
+    body = "\\clearpage\n".join(sources)
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (tmp_path / "all.tex").write_text(preamble + body + r"\end{document}", encoding="utf-8")
+    log = subprocess.run(
+        ["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, capture_output=True, timeout=120, input=b""
+    )
+    assert log.returncode == 0, log.stdout[-2000:]
+    assert b"Float too large" not in log.stdout
+    assert max(map(float, re.findall(rb"Overfull \\hbox \(([\d.]+)pt", log.stdout)), default=0) < 72  # the margin
+    text = subprocess.check_output(["pdftotext", "-l", "1", "all.pdf", "-"], cwd=tmp_path, text=True)
+    assert all(part in text for part in ("<b>&", "%|", "=1+1", "[a]*", "$#{}", "[U+6211]"))

@@ -150,7 +150,9 @@ def explain(
     return explaining.explain(job.scorer(metric), reporting, metric, value, tolerance)
 
 
-def waterfall(predictions: Any, references: Any, metric: str, first: Chosen, second: Chosen, **options: Any) -> Waterfall:
+def waterfall(
+    predictions: Any, references: Any, metric: str, first: Chosen, second: Chosen, **options: Any
+) -> Waterfall:
     """The gap between two protocols, split into single choices."""
     job, metric = _Job([predictions, references], _of_shapes(metric), options), _one_metric(metric)
     if len(ends := job.protocols([first, second])) != 2:

@@ -1,27 +1,33 @@
 """The rule that decides a claim, and the comparisons that it is applied to.
 
-Items have one row for each `scene`, `method` and `position`. Rows at one position are paired.
+Items have one row for each `scene`, `method` and `position`. Rows at one position are paired. A column
+`runs` names the runs that each row comes from.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
 from viewaudit.audit.statistics import Interval, interval, unpaired_difference
+from viewaudit.audit.table_files import RUNS
 
 ABOVE, SAME = (0, math.inf), (-0.3, 0.3)
+LOWER_IS_BETTER = "lpips", "chamfer"
+REPRODUCED, HOLDS, INCONCLUSIVE, CONTRADICTED = "reproduced", "direction holds", "inconclusive", "contradicted"
+NOT_RUN, NOT_CHECKABLE = "not run", "not checkable"
+VERDICTS = REPRODUCED, HOLDS, INCONCLUSIVE, CONTRADICTED, NOT_RUN, NOT_CHECKABLE
 
 
-def verdict(difference: Interval, bounds: tuple[float, float] = ABOVE) -> str:
-    """A small setting can support a claim's direction, never its value. With no interval, neither side is true."""
+def verdict(difference: Interval, bounds: tuple[float, float] = ABOVE, published: float | None = None) -> str:
+    """`published` is given only in the paper's own setting. With no interval, neither side is true."""
     if difference.n == 0:
-        return "not run"
+        return NOT_RUN
     lowest, highest = bounds
     if lowest < difference.low and difference.high < highest:
-        return "direction holds"
-    return "contradicted" if difference.high < lowest or difference.low > highest else "inconclusive"
+        return REPRODUCED if published is not None and difference.low <= published <= difference.high else HOLDS
+    return CONTRADICTED if difference.high < lowest or difference.low > highest else INCONCLUSIVE
 
 
 class Quantity(NamedTuple):
@@ -44,6 +50,10 @@ class Quantity(NamedTuple):
 
         return of(self.method) - of(self.less) if self.less else of(self.method)
 
+    def runs(self, items: pd.DataFrame) -> list[str]:
+        own = items[items.method.isin([self.method, self.less]) & items.scene.isin(self.scenes)]
+        return " ".join(own.get(RUNS, [])).split()
+
     def words(self) -> list[str]:
         method = f"({self.method} minus {self.less})" if self.less else self.method
         return [method, self.metric, f"on {'all levels' if self.scenes[1:] else self.scene}"]
@@ -65,8 +75,12 @@ class Comparison(NamedTuple):
         return "above 0" if self.bounds == ABOVE else "{:g} to {:g}".format(*self.bounds)
 
     @property
+    def quantities(self) -> tuple[Quantity, ...]:
+        return (self.first, self.second) if self.second else (self.first,)
+
+    @property
     def scenes(self) -> tuple[str, ...]:
-        return self.first.scenes + (self.second.scenes if self.second else ())
+        return tuple(scene for own in self.quantities for scene in own.scenes)
 
     def measure(self, items: pd.DataFrame) -> tuple[Interval, float]:
         """The interval, and the median."""
@@ -102,13 +116,29 @@ def between(
     return Comparison(claim, statement, Quantity(first, scene, metric), Quantity(second, scene, metric), bounds)
 
 
-def verdict_rows(comparisons: Iterable[Comparison], items: pd.DataFrame) -> pd.DataFrame:
+def beats(claim: str, statement: str, better: str, worse: str, scene: str, metric: str = "psnr") -> Comparison:
+    first, second = (worse, better) if metric in LOWER_IS_BETTER else (better, worse)
+    return between(claim, statement, first, second, scene, metric)
+
+
+def verdict_rows(
+    comparisons: Iterable[Comparison],
+    items: pd.DataFrame,
+    published: Callable[[Comparison], float | None] = lambda _: None,
+) -> pd.DataFrame:
     rows = []
     for comparison in comparisons:
         found, median = comparison.measure(items)
+        runs = dict.fromkeys(name for own in comparison.quantities for name in own.runs(items) if found.n)
         rows.append(
             {"claim": f"{comparison.claim}: {comparison.statement}", "comparison": comparison.describe()}
             | {"rule": comparison.rule, "measured": found.mean, "median": median}
-            | {"low": found.low, "high": found.high, "n": found.n, "verdict": verdict(found, comparison.bounds)}
+            | {"low": found.low, "high": found.high, "n": found.n}
+            | {"verdict": verdict(found, comparison.bounds, published(comparison)), RUNS: " ".join(runs)}
         )
     return pd.DataFrame(rows)
+
+
+def claim_keys(rows: pd.DataFrame) -> pd.Series:
+    """Z1, S2 and so on, for the rows of a verdict table."""
+    return rows.claim.str.partition(":")[0]

@@ -1,6 +1,7 @@
 """The manifest: which run records a profile's tables are made from."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from viewaudit.audit.spotless_plan import MAIN
@@ -18,11 +19,21 @@ class Manifest:
     studies: list[str]
     others: dict[str, Run]  # by role
 
-    def write(self, path: Path) -> None:
+    @property
+    def runs(self) -> dict[str, Run]:
+        """By name."""
+        return {run.name: run for run in chain(self.others.values(), *self.splats.values())}
+
+    @property
+    def roles(self) -> dict[str, list[str]]:
+        """The names of each role's runs."""
         roles = {role: [run.name] for role, run in self.others.items()}
         for (scene, variant), runs in self.splats.items():
             roles[f"{SPLATS}/{variant}" + f"/{scene}" * (scene != MAIN)] = [run.name for run in runs]
-        write_text(path, to_json({"format": 1, "profile": self.profile, "studies": self.studies, "runs": roles}))
+        return roles
+
+    def write(self, path: Path) -> None:
+        write_text(path, to_json({"format": 1, "profile": self.profile, "studies": self.studies, "runs": self.roles}))
 
 
 def read_manifest(path: Path, store: RunStore) -> Manifest:

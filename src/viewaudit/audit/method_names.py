@@ -6,6 +6,7 @@ COPY, WHITE, SPHERE, TRUTH = "copy the input", "all white", "a sphere", "the tru
 POINT_E, MCC = "Point-E", "MCC"
 FIELD_METHODS = OURS, SJC_I, DIET, INPUT_ONLY
 SHAPE_METHODS = OURS, SJC_I, INPUT_ONLY  # as in the paper, DietNeRF is a baseline for views alone
+REAL, STANDARD = "real against real", "the standard layer"  # of Fréchet distances
 
 SEEN, UNSEEN, SURFACE = "seen surface", "unseen surface", "all surface"
 DIRECT, CHAINED, RESAMPLED = "from the input", "from the last sample", "from the last sample, never moving"

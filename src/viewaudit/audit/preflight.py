@@ -6,6 +6,7 @@ from viewaudit.audit.workbook import Workbook
 from viewaudit.data.point_clouds import find_shapes, read_shape
 from viewaudit.data.render_folders import RenderedObject, objaverse_split
 from viewaudit.errors import UserError, choose
+from viewaudit.metrics.features import network_file
 from viewaudit.runs.profiles import Objects
 from viewaudit.spotless.recipes import RECIPES
 from viewaudit.zero123.checkpoints import model_config
@@ -49,3 +50,5 @@ def check_workbook(book: Workbook) -> None:
     if profile.splatting.captures:
         for source in spotless_study.sources(book):
             source.read()
+    spotless_study.rival_runs(book)
+    network_file(profile.zero123.frechet_network)

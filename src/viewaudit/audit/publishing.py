@@ -24,6 +24,11 @@ def committed_laptop() -> Manifest:
     return read_manifest(LAPTOP_RECORDS / MANIFEST, RunStore(LAPTOP_RECORDS))
 
 
+@cache
+def _committed_tables() -> dict[str, Table]:
+    return build_tables(committed_laptop())
+
+
 def _marked_as_committed(table: Table) -> Table:
     label = table.labels["measured"].replace("here,", "in the committed laptop runs, not by this notebook,", 1)
     return replace(table, title=table.title + COMMITTED, labels=table.labels | {"measured": label})
@@ -31,10 +36,6 @@ def _marked_as_committed(table: Table) -> Table:
 
 def committed_study(name: str) -> Table:
     return _marked_as_committed(study_table(name, committed_laptop().splats))
-
-
-def committed_verdicts() -> Table:
-    return _marked_as_committed(verdict_table(committed_laptop().splats))
 
 
 def study(book: Workbook, name: str) -> Table:
@@ -47,8 +48,8 @@ def splat_verdicts(book: Workbook) -> Table:
     """The profile's own if it has the seeds for an interval, and otherwise the committed ones."""
     sizes = book.profile.splatting
     if sizes.seeds * (len(sizes.captures) or sizes.scenes) < MIN_UNITS:
-        return committed_verdicts()
-    return verdict_table(spotless_study.all_splats(book))
+        return committed_table("spotless_verdicts")
+    return verdict_table(spotless_study.all_splats(book), spotless_study.rival_runs(book))
 
 
 def _view_runs(book: Workbook, roles: list[str]) -> tuple[dict[str, Run], bool]:
@@ -94,8 +95,9 @@ def ablation_trainings(book: Workbook) -> dict[str, Run]:
     return {role.removeprefix("trainings/"): run for role, run in runs.items() if role.startswith("trainings/")}
 
 
-def committed_view_verdicts() -> Table:
-    return _marked_as_committed(zero123_tables.verdict_table(committed_laptop().others))
+def committed_table(name: str) -> Table:
+    """By the name that it has in `tables/laptop/`."""
+    return _marked_as_committed(_committed_tables()[name])
 
 
 def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
@@ -107,12 +109,14 @@ def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
 
 
 def splat_manifest(book: Workbook) -> Manifest:
-    return Manifest(book.profile.name, spotless_study.all_splats(book), spotless_study.planned_studies(book), {})
+    splats, studies = spotless_study.all_splats(book), spotless_study.planned_studies(book)
+    return Manifest(book.profile.name, splats, studies, spotless_study.rival_runs(book))
 
 
 def publish_tables(book: Workbook) -> dict[str, Table]:
     """Run whatever is still missing, then write `tables/<profile>/`."""
     from viewaudit.audit.zero123_study import all_runs
 
-    manifest = replace(splat_manifest(book), others=all_runs(book))
+    manifest = splat_manifest(book)
+    manifest = replace(manifest, others=all_runs(book) | manifest.others)
     return write_tables(book.out / "tables" / book.profile.name, manifest)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from viewaudit.audit.spotless_plan import MAIN
 from viewaudit.audit.statistics import run_items
+from viewaudit.audit.table_files import RUNS
 from viewaudit.data.tabletop import RARE
 from viewaudit.runs.store import Run
 
@@ -17,6 +18,7 @@ def _row(run: Run) -> dict[str, Any]:
     leakage = {f"leakage_{kind}".removesuffix("_all"): value for kind, value in values.get("leakage", {}).items()}
     return {
         "capture": run.config["source"]["files"]["name"],
+        RUNS: run.name,
         **{str(metric): value for metric, value in views.mean().items()},
         **({"psnr_common": views.psnr[~rare].mean(), "psnr_rare": views.psnr[rare].mean()} if rare.any() else {}),
         "gaussians": values["gaussians"],

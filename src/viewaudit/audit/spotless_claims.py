@@ -1,9 +1,7 @@
-"""Claims S1 to S12, each as comparisons whose rule was fixed before they were run."""
+"""Claims S1 to S13, each as comparisons whose rule was fixed before they were run."""
 
-import pandas as pd
-
-from viewaudit.audit.claims import ABOVE, SAME, Comparison, Quantity, between, verdict_rows
-from viewaudit.audit.spotless_plan import ABLATIONS, CLEAN, FIGURE_8, FULL, LEVELS, MAIN, STRONG
+from viewaudit.audit.claims import ABOVE, SAME, Comparison, Quantity, beats, between
+from viewaudit.audit.spotless_plan import ABLATIONS, CLEAN, FIGURE_8, FULL, LEVELS, MAIN, RIVAL_NAMES, RIVALS, STRONG
 
 NEAR = -1.25, 1.25
 
@@ -90,8 +88,9 @@ COMPARISONS = (
         _methods("S12", "The released code is the paper's method", f"released {m}", f"paper {m}", bounds=SAME)
         for m in FIGURE_8
     ),
+    *(
+        beats("S13", "It beats the NeRF methods", FULL, rival, RIVALS, metric)
+        for rival in RIVAL_NAMES.values()
+        for metric in ("psnr", "ssim", "lpips")
+    ),
 )
-
-
-def spotless_verdicts(items: pd.DataFrame) -> pd.DataFrame:
-    return verdict_rows(COMPARISONS, items)

@@ -10,6 +10,14 @@ from viewaudit.spotless.recipes import RECIPES, Recipe, named_recipe
 MAIN = "main"  # the user's captures, or else the built-in scene at the profile's own occlusion
 LEVELS = "low", MAIN, "high"
 CROWDED = 0.45
+RIVALS = "rivals"  # the captures that other methods' renders are given for
+# By profile key.
+RIVAL_NAMES = {
+    "mipnerf360": "MipNeRF360",
+    "robustnerf": "RobustNeRF",
+    "on_the_go": "NeRF On-the-go",
+    "hugs": "NeRF-HuGS",
+}
 
 MASK_METHODS = "3DGS", "RobustFilter", "SLS-agg", "SLS-mlp"
 FULL = "SLS-mlp+UBP"

@@ -4,14 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from viewaudit.audit import spotless_plan
-from viewaudit.audit.experiments import scenes
+from viewaudit.audit.experiments import rivals, scenes
 from viewaudit.audit.splat_runs import FeatureChoice, run_splatting
-from viewaudit.audit.spotless_plan import FULL, MAIN, STUDIES, trains_on_clean_views, variants
+from viewaudit.audit.spotless_plan import FULL, MAIN, RIVAL_NAMES, RIVALS, STUDIES, trains_on_clean_views, variants
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.clutter import CaptureSource
 from viewaudit.data.tabletop import Tabletop
-from viewaudit.errors import choose
+from viewaudit.errors import UserError, choose
+from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.store import Run
 
 SplatRuns = dict[tuple[str, str], list[Run]]  # by scene and variant: one run for each capture and seed
@@ -68,4 +69,17 @@ def main_splats(book: Workbook, names: Iterable[str]) -> dict[str, list[Run]]:
 
 
 def all_splats(book: Workbook) -> SplatRuns:
-    return splats(book, (pair for study in planned_studies(book) for pair in STUDIES[study]))
+    pairs = [pair for study in planned_studies(book) for pair in STUDIES[study]]
+    return splats(book, pairs + [(MAIN, FULL)] * bool(book.profile.rivals.folders))
+
+
+def rival_runs(book: Workbook) -> dict[str, Run]:
+    """By role. A rival's folder has a subfolder of renders for each capture, named as the capture's folder is."""
+    runs = {}
+    for key, folder in book.profile.rivals.folders.items():
+        for number, source in enumerate(sources(book)):
+            if not (renders := folder / source.files.name).is_dir():
+                raise UserError(f"rivals.{key} needs its renders of each capture, but there is no folder {renders}.")
+            config = rivals.RivalRenders(replace(source, clutter=None), renders, trunk_file("vgg"))
+            runs[f"{RIVALS}/{RIVAL_NAMES[key]}/{number}"] = book.store.run(rivals.rival_scores, config)
+    return runs

@@ -1,14 +1,18 @@
 """The SpotLessSplats tables: pure functions of run records."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import pandas as pd
 
-from viewaudit.audit.published import figure_8_means, published_table
-from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, beside, published_label
+from viewaudit.audit.claims import verdict_rows
+from viewaudit.audit.own_setting import published_gap
+from viewaudit.audit.published import published_table
+from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, beside
+from viewaudit.audit.rival_items import rival_items
 from viewaudit.audit.splat_items import splat_items, splat_setting
-from viewaudit.audit.spotless_claims import spotless_verdicts
-from viewaudit.audit.spotless_plan import FIGURE_8, LEVELS, MAIN, STUDIES
+from viewaudit.audit.spotless_claims import COMPARISONS
+from viewaudit.audit.spotless_plan import FIGURE_8, FULL, LEVELS, MAIN, STUDIES
 from viewaudit.audit.table_files import SPREAD, Table
 from viewaudit.runs.store import Run
 
@@ -77,25 +81,34 @@ def _beside_published(runs: Runs) -> dict[str, Table]:
         return beside(title, cells, splat_items(own), metrics, splat_setting(own))
 
     levels = [level for level in LEVELS if all((level, name) in runs for name in FIGURE_8)] or [MAIN]
-    arithmetic = figure_8_means().rename(columns={"within_rounding": "within rounding"}).reset_index()
-    labels = {"published": published_label(figure_8), "recomputed": "the mean PSNR of the ten printed scenes"}
     return {
         "spotless_masks": table("Masking methods, mean over scenes", figure_8, levels, IMAGE_METRICS),
         "spotless_ablations": table("Ablations of SLS-mlp", figure_10, [MAIN], (*IMAGE_METRICS, "gaussians")),
         "spotless_clean": table("Against training on clean photos", table_1, [MAIN], ("psnr",)),
-        "spotless_arithmetic": Table("Do the means of Fig. 8 add up?", arithmetic, labels),
     }
 
 
-def verdict_table(runs: Runs) -> Table:
+def verdict_table(runs: Runs, others: Mapping[str, Run]) -> Table:
+    """`others` are by role, and may hold rivals' scores."""
+    items = pd.concat([splat_items(runs), rival_items(runs, others)])
+    rows = verdict_rows(COMPARISONS, items, partial(published_gap, runs))
     label = f"here, as paired differences, with {splat_setting(runs)}. The columns {INTERVALS}"
-    return Table("SpotLessSplats' claims, in this setting", spotless_verdicts(splat_items(runs)), {"measured": label})
+    return Table("SpotLessSplats' claims, in this setting", rows, {"measured": label})
 
 
-def spotless_tables(runs: Runs, studies: Sequence[str]) -> dict[str, Table]:
+def _rival_tables(runs: Runs, others: Mapping[str, Run]) -> dict[str, Table]:
+    if (items := rival_items(runs, others)).empty:
+        return {}
+    label = f"here, from each rival's files, and for ours with {splat_setting({FULL: runs[MAIN, FULL]})}"
+    rows = items[["capture", "method", *IMAGE_METRICS]].sort_values("capture", kind="stable")
+    return {"spotless_rivals": Table("Against other methods' renders (Figs. 5 and 6)", rows, {"measured": label})}
+
+
+def spotless_tables(runs: Runs, studies: Sequence[str], others: Mapping[str, Run]) -> dict[str, Table]:
     measured = [study for study in studies if any(pair in runs for pair in STUDIES[study])]
     return {
         **_beside_published(runs),
         **{f"spotless_study_{study}": study_table(study, runs) for study in measured},
-        "spotless_verdicts": verdict_table(runs),
+        **_rival_tables(runs, others),
+        "spotless_verdicts": verdict_table(runs, others),
     }

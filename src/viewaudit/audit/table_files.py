@@ -9,9 +9,14 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
+from viewaudit.audit.latex import latex_table
 from viewaudit.files import write_text
 
 SPREAD = "_sd"  # ends the name of a column that holds another's standard deviation
+RUNS = "runs"  # a column of run names between spaces. Only the CSV has room for more than their number
+
+# What a spreadsheet would run as a formula. Our rules, such as "-0.3 to 0.3", are harmless.
+_FORMULA = re.compile(r"^(?=\s*[-=+@])(?![-+]?[\d.]+( to -?[\d.]+)?$)")
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,9 @@ class Table:
             if pd.isna(value):
                 return blanks.get(column, "")
             if not isinstance(value, float):
-                return str(value)
+                return str(len(value.split()) if column == RUNS else value)
             digits = 0 if abs(value) >= 1000 else 5 if 0 < abs(value) < 0.001 else 3  # "-0.000" would hide a verdict
-            return f"{value:g}" if column == "published" else f"{value:.{digits}f}"
+            return format(value, {"published": "g", "recomputed": ".5g"}.get(column, f".{digits}f"))
 
         def cell(row: Mapping[Any, Any], column: str) -> str:
             if column + SPREAD not in row or pd.isna(row[column]):
@@ -51,21 +56,19 @@ class Table:
 
     def markdown(self) -> str:
         def escaped(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]<>|$&])", r"\\\1", " ".join(text.split()))
+            return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", " ".join(text.split()))
 
         cells = [list(map(escaped, row)) for row in self.cells()]
         grid = tabulate(cells, self.headers, "github", disable_numparse=True)
         labels = "".join(f"- **{kind}**: {escaped(label)}\n" for kind, label in self.labels.items())
-        return f"### {self.title}\n\n{grid}\n\n{labels}"
+        return f"### {escaped(self.title)}\n\n{grid}\n\n{labels}"
 
     def latex(self) -> str:
-        grid = tabulate(self.cells(), self.headers, "latex_booktabs", disable_numparse=True)
-        labels = tabulate(self.labels.items(), tablefmt="latex").replace("{ll}", r"{lp{0.75\linewidth}}", 1)
-        return f"\\begin{{table}}\n\\caption{{{self.title}}}\n{grid}\n\n{labels}\n\\end{{table}}\n"
+        return latex_table(self.title, self.headers, self.cells(), self.labels)
 
     def csv(self) -> str:
         labelled = self.rows.assign(**{f"{kind}_label": label for kind, label in self.labels.items()})
-        return labelled.to_csv(index=False, float_format="%.6g", lineterminator="\n")
+        return labelled.replace(_FORMULA, "'", regex=True).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
     def _repr_markdown_(self) -> str:
         return self.markdown()

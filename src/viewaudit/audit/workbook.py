@@ -22,6 +22,7 @@ class Workbook:
         profile, splatting = self.profile, self.profile.splatting
         tested = (folder for own in (profile.objects, profile.scenes) for folder in (own.folder, own.point_e, own.mcc))
         require_outside(self.out, *tested, profile.finetuning.folder, splatting.clutter, *splatting.captures)
+        require_outside(self.out, *profile.rivals.folders.values())
 
     @property
     def store(self) -> RunStore:

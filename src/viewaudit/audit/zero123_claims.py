@@ -7,10 +7,9 @@ from itertools import pairwise
 
 from viewaudit.audit import method_names as names
 from viewaudit.audit import zero123_plan as plan
-from viewaudit.audit.claims import SAME, Comparison, Quantity, between
+from viewaudit.audit.claims import SAME, Comparison, Quantity, beats, between
 from viewaudit.audit.method_names import COPY, DIET, OURS, SJC_I, UNSEEN, VARIATIONS, WHITE
 
-LOWER_IS_BETTER = "lpips", "chamfer"
 SAME_IOU, SAME_CHAMFER, SAME_THIN = (-0.02, 0.02), (-0.005, 0.005), (-0.05, 0.05)
 LIKE_A_SAMPLE = 0.8, 1.25  # the truth's distance from a sample, over another sample's
 
@@ -18,27 +17,21 @@ _BASELINES = DIET, VARIATIONS, SJC_I
 _SHAPE_RIVALS = SJC_I, names.INPUT_ONLY, names.SPHERE, names.POINT_E, names.MCC
 _SHAPE = "iou", "chamfer"
 
-
-def _beats(claim: str, statement: str, better: str, worse: str, role: str, metric: str = "psnr") -> Comparison:
-    first, second = (worse, better) if metric in LOWER_IS_BETTER else (better, worse)
-    return between(claim, statement, first, second, role, metric)
-
-
 COMPARISONS = (
-    *(_beats("Z1", "The model follows the camera", OURS, other, "views") for other in (names.FLIPPED, names.STILL)),
-    _beats("Z1", "Its views pick out their own camera, above chance", OURS, COPY, "views", "retrieved"),
+    *(beats("Z1", "The model follows the camera", OURS, other, "views") for other in (names.FLIPPED, names.STILL)),
+    beats("Z1", "Its views pick out their own camera, above chance", OURS, COPY, "views", "retrieved"),
     *(
-        _beats("Z2", "Its views beat the baselines'", OURS, other, "baselines", metric)
+        beats("Z2", "Its views beat the baselines'", OURS, other, "baselines", metric)
         for metric in ("psnr", "ssim", "lpips")
         for other in _BASELINES
     ),
     *(
-        _beats("Z2", "They beat the trivial controls", OURS, other, "views", metric)
+        beats("Z2", "They beat the trivial controls", OURS, other, "views", metric)
         for metric in ("psnr", "lpips")
         for other in (COPY, WHITE)
     ),
     *(
-        _beats("Z3", "It still leads on cluttered scenes", OURS, other, "scene-views", metric)
+        beats("Z3", "It still leads on cluttered scenes", OURS, other, "scene-views", metric)
         for metric in ("psnr", "lpips")
         for other in (*_BASELINES, COPY)
     ),
@@ -53,21 +46,21 @@ COMPARISONS = (
         for other in _BASELINES
     ),
     *(
-        _beats("Z4", "Quality grows with the number of objects", more, fewer, "training")
+        beats("Z4", "Quality grows with the number of objects", more, fewer, "training")
         for fewer, more in pairwise(plan.DATA_SIZES)
     ),
     *(
-        _beats("Z5", "Pre-training beats training from scratch", plan.ALL_OBJECTS, other, "training")
+        beats("Z5", "Pre-training beats training from scratch", plan.ALL_OBJECTS, other, "training")
         for other in (plan.SCRATCH, plan.LONGER_SCRATCH)
     ),
     *(
-        _beats("Z6", "Its shapes beat the baselines'", OURS, other, role, metric)
+        beats("Z6", "Its shapes beat the baselines'", OURS, other, role, metric)
         for role in ("shapes", "scene-shapes")
         for metric in _SHAPE
         for other in _SHAPE_RIVALS
     ),
     *(
-        _beats("Z7", statement, plan.BOTH, other, "regularisers", metric)
+        beats("Z7", statement, plan.BOTH, other, "regularisers", metric)
         for statement, other in {
             "Depth smoothness helps": plan.NO_SMOOTHNESS,
             "Near-view consistency helps": plan.NO_NEAR_VIEW,
@@ -98,11 +91,11 @@ COMPARISONS = (
         ratio=True,
     ),
     *(
-        _beats("Z11", "Each part of the conditioning matters", plan.ALL_OBJECTS, other, "training")
+        beats("Z11", "Each part of the conditioning matters", plan.ALL_OBJECTS, other, "training")
         for other in plan.CONDITIONING
     ),
     *(
-        _beats("Z11", "Guidance helps", plan.guided(weight, zero_token=False), plan.NO_GUIDANCE, "sampling", metric)
+        beats("Z11", "Guidance helps", plan.guided(weight, zero_token=False), plan.NO_GUIDANCE, "sampling", metric)
         for weight in plan.GUIDANCES
         for metric in ("psnr", "lpips")
     ),
@@ -121,8 +114,8 @@ COMPARISONS = (
         "Z12", "A full loop drifts no more than resampling", names.CHAINED, names.RESAMPLED, "loop", "psnr_360", SAME
     ),
     *(
-        _beats("Z13", "Disagreement picks a better next photo", plan.CHOSEN_PHOTO, plan.RANDOM_PHOTO, "next-photo", own)
+        beats("Z13", "Disagreement picks a better next photo", plan.CHOSEN_PHOTO, plan.RANDOM_PHOTO, "next-photo", own)
         for own in _SHAPE
     ),
-    _beats("Z13", "A second photo helps at all", plan.RANDOM_PHOTO, plan.ONE_PHOTO, "next-photo", "iou"),
+    beats("Z13", "A second photo helps at all", plan.RANDOM_PHOTO, plan.ONE_PHOTO, "next-photo", "iou"),
 )

@@ -5,7 +5,7 @@ from typing import Any
 from viewaudit.zero123.config import ModelConfig
 
 # The roles of the runs that every profile makes, and of those that each study adds.
-ALWAYS = "views", "baselines", "shapes", "protocols"
+ALWAYS = "views", "baselines", "shapes", "protocols", "rankings", "frechet"
 STUDIES = {
     **{
         name: (name,) for name in ("sampling", "hidden", "loop", "thresholds", "regularisers", "next-photo", "training")

@@ -7,7 +7,7 @@ from itertools import product
 
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit import zero123_trainings
-from viewaudit.audit.experiments import consistency, mesh_scores, rescoring
+from viewaudit.audit.experiments import consistency, frechet_hypotheses, mesh_scores, rescoring
 from viewaudit.audit.experiments.finetuning import MODEL
 from viewaudit.audit.experiments.novel_views import NovelViews, Sampler, novel_views
 from viewaudit.audit.experiments.objects import ObjectSet
@@ -27,6 +27,7 @@ from viewaudit.audit.method_names import (
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.zero123_fields import field_runs, fields_setting, stored_fields
 from viewaudit.errors import choose
+from viewaudit.metrics.features import network_file
 from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.profiles import Objects
 from viewaudit.runs.store import Run
@@ -176,17 +177,32 @@ def _consistency(experiment: Callable[..., dict[str, object]], book: Workbook) -
     )
 
 
-def rescored_views(book: Workbook) -> Run:
-    run = views(book)
-    predictions, truths = (run.folder / "views" / kind for kind in (OURS, "truth"))
-    setting = run.values["setting"].removesuffix("; protocol viewaudit")
-    return book.store.run(rescoring.rescore, rescoring.Rescoring(predictions, truths, trunk_file("vgg"), setting))
+def _drawn_with(run: Run) -> str:
+    return run.values["setting"].removesuffix("; protocol viewaudit")
 
 
-def frechet_distances(book: Workbook) -> Run:
-    return book.store.run(
-        rescoring.frechet_study, rescoring.FrechetStudy(views(book).folder / "views", trunk_file("vgg"))
+def _methods_of(run: Run) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(run.values["items"]["method"]))
+
+
+def rescored_views(book: Workbook, run: Run | None = None) -> Run:
+    run = run or views(book)
+    config = rescoring.Rescoring(run.folder / "views", (OURS,), trunk_file("vgg"), _drawn_with(run))
+    return book.store.run(rescoring.rescore, config)
+
+
+def ranked_views(book: Workbook, run: Run | None = None) -> Run:
+    run = run or baseline_views(book)
+    config = rescoring.Rescoring(run.folder / "views", _methods_of(run), trunk_file("vgg"), _drawn_with(run))
+    return book.store.run(rescoring.rankings, config)
+
+
+def frechet_distances(book: Workbook, row: Run | None = None, more: Run | None = None) -> Run:
+    row, more, network = row or baseline_views(book), more or views(book), book.profile.zero123.frechet_network
+    config = frechet_hypotheses.FrechetStudy(
+        row.folder / "views", _methods_of(row), more.folder / "views", network, network_file(network), _drawn_with(row)
     )
+    return book.store.run(frechet_hypotheses.frechet_study, config)
 
 
 # By the role that each has in a manifest.
@@ -195,6 +211,8 @@ EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
     "baselines": baseline_views,
     "shapes": shapes,
     "protocols": rescored_views,
+    "rankings": ranked_views,
+    "frechet": frechet_distances,
     "sampling": sampling_views,
     "hidden": partial(_consistency, consistency.hidden_sides),
     "loop": partial(_consistency, consistency.view_loop),

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from viewaudit.audit import zero123_plan as plan
-from viewaudit.audit.claims import Comparison, verdict_rows
+from viewaudit.audit.claims import NOT_RUN, Comparison, verdict_rows
+from viewaudit.audit.method_names import STANDARD
 from viewaudit.audit.published import published_table
 from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, SHAPE_METRICS, beside, measured_rows
 from viewaudit.audit.statistics import run_items
-from viewaudit.audit.table_files import Table
+from viewaudit.audit.table_files import RUNS, Table
 from viewaudit.audit.zero123_claims import COMPARISONS
 from viewaudit.runs.store import Run
 
@@ -77,7 +78,18 @@ def published_beside(name: str, runs: Runs) -> Table:
     if role not in runs:
         return beside(title, cells, None, (), "not run: zero123.studies leaves it out, or the data has no meshes")
     items = role_items(role, runs[role])
-    return beside(title, cells, items[~items.method.isin(plan.CONDITIONING)], metrics, runs[role].values["setting"])
+    items, setting = items[~items.method.isin(plan.CONDITIONING)], runs[role].values["setting"]
+    if role == "baselines" and "frechet" in runs and runs["frechet"].config["network"] == "inception":
+        distances = run_items(runs["frechet"])
+        fids = distances[(distances.hypothesis == STANDARD) & distances.method.isin(items.method)]
+        items = pd.concat([items, pd.DataFrame({"method": fids.method, "unit": "all", "fid": fids.distance})])
+        metrics, setting = (*metrics, "fid"), f"{setting}, and FID over {fids.n.iloc[0]} views under torchmetrics-old"
+    return beside(title, cells, items, metrics, setting)
+
+
+def _with_baselines(runs: Runs) -> Runs:
+    """Earlier releases scored their one baseline beside the controls."""
+    return {"baselines": runs["views"], **runs} if "views" in runs else runs
 
 
 def roles_of(comparisons: Sequence[Comparison]) -> list[str]:
@@ -85,23 +97,29 @@ def roles_of(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def verdict_table(runs: Runs, comparisons: Sequence[Comparison] = COMPARISONS) -> Table:
+    runs = _with_baselines(runs)
     used = {role: runs[role] for role in roles_of(comparisons) if role in runs}
     by_object = [
-        role_items(role, run).groupby(["method", "unit"], sort=False, as_index=False).mean().assign(scene=role)
+        role_items(role, run)
+        .groupby(["method", "unit"], sort=False, as_index=False)
+        .mean()
+        .assign(scene=role, **{RUNS: run.name})
         for role, run in used.items()
     ]
-    items = pd.concat(by_object).assign(position=lambda own: own.unit)
+    items = pd.concat(by_object or [pd.DataFrame(columns=["scene", "method", "unit"])]).assign(
+        position=lambda own: own.unit
+    )
     rows = verdict_rows(comparisons, items)
     settings = " ".join(f"On {role}: {run.values['setting']}." for role, run in used.items())
     label = f"here, as differences paired by object, or Welch's between objects and scenes. {settings}"
-    if (rows.verdict == "not run").any():
+    if (rows.verdict == NOT_RUN).any():
         label += " A comparison that was not run needs its study in zero123.studies, objects that it applies to, "
         label += "or Point-E's or MCC's files."
     return Table("Zero-1-to-3's claims, in this setting", rows, {"measured": f"{label} The columns {INTERVALS}"})
 
 
 def zero123_tables(runs: Runs) -> dict[str, Table]:
-    runs = {"baselines": runs["views"], **runs}  # earlier releases scored their one baseline beside the controls
+    runs = _with_baselines(runs)
     return {
         **{name: published_beside(name, runs) for name in PUBLISHED},
         **{f"zero123_study_{role}": study_table(role, runs[role]) for role in LAYOUTS if role in runs},

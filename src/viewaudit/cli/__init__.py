@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from viewaudit.cli import reconstruct, run, score, splat, views
+from viewaudit.cli import explain, reconstruct, report, run, score, splat, views
 from viewaudit.errors import NotebookError, UserError
 
 app = typer.Typer(
@@ -15,7 +15,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(cls=run.PairedOptionCommand)(run.run)
-for command in (score.score, score.score_mesh, views.views, reconstruct.reconstruct, reconstruct.mesh, splat.splat):
+for command in (
+    *(report.report, score.score, score.score_mesh, explain.explain, score.rank, score.protocols),
+    *(views.views, reconstruct.reconstruct, reconstruct.mesh, splat.splat),
+):
     app.command()(command)
 
 

@@ -1,70 +1,115 @@
-"""`viewaudit score` and `viewaudit score-mesh`."""
+"""`viewaudit score`, `score-mesh`, `rank` and `protocols`."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any
 
 import typer
 
-from viewaudit.cli.output import AsJson, print_scores, tell
-from viewaudit.errors import choose
+from viewaudit.cli.output import AsJson, print_grid, print_scores, tell
+from viewaudit.cli.scoring_options import (
+    Align,
+    Background,
+    Brief,
+    Metrics,
+    Normalise,
+    Protocols,
+    Size,
+    Tables,
+    Turn,
+    Up,
+    image_options,
+    require_apart,
+    shape_options,
+)
 
-T = TypeVar("T")
-Protocol = Annotated[str, typer.Option(help="A protocol's name, or all.")]
-Up = Annotated[str, typer.Option(help="That file's up axis: z or y.")]
 
+def _deliver(name: str, rows: list[dict[str, Any]], tables: Path | None, as_json: bool) -> None:
+    print_scores(rows, as_json)
+    if tables:
+        from viewaudit.audit.score_tables import write_score_tables
 
-def _selected(name: str, protocols: Mapping[str, T]) -> list[T]:
-    return choose("protocol", name, {"all": list(protocols.values())} | {key: [one] for key, one in protocols.items()})
+        tell(f"Wrote {' and '.join(write_score_tables(tables, name, rows))} to {tables}, as .csv, .md and .tex.")
 
 
 def score(
     predictions: Path,
     references: Path,
-    protocol: Protocol = "viewaudit",
-    metrics: Annotated[str, typer.Option(help="Separated by commas.")] = "psnr,ssim,lpips",
-    background: Annotated[
-        str | None, typer.Option(help="white, black or nerfstudio. By default, what the predictions are drawn on.")
-    ] = None,
+    protocol: Protocols = "viewaudit",
+    metrics: Metrics = None,
+    background: Background = None,
+    size: Size = None,
+    brief: Brief = False,
+    tables: Tables = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a folder of images against a folder of references, paired by relative path and stem."""
-    from viewaudit.metrics.folders import pair_folders
-    from viewaudit.metrics.protocols import BACKGROUNDS, PROTOCOLS
-    from viewaudit.metrics.scoring import score_images
+    from viewaudit import auditor
 
-    if background is not None:
-        choose("background", background, BACKGROUNDS)
-    protocols, pairs = _selected(protocol, PROTOCOLS), pair_folders(predictions, references)
-    if pairs.extras:
-        tell(f"Left out {len(pairs.extras)} extra images: {', '.join(path.name for path in pairs.extras)}")
-    scores = score_images(pairs, protocols, [name.strip().lower() for name in metrics.split(",")], background)
-    print_scores([asdict(s) | {"items": dict(zip(pairs.files, s.items, strict=False))} for s in scores], as_json)
+    require_apart(tables, predictions, references)
+    scores = auditor.score(predictions, references, protocol, metrics, brief, **image_options(background, size))
+    _deliver("scores", [own.row() for own in scores], tables, as_json)
 
 
 def score_mesh(
     prediction: Path,
     reference: Path,
-    protocol: Protocol = "viewaudit",
-    prediction_up: Up = "z",
-    reference_up: Up = "z",
+    protocol: Protocols = "viewaudit",
+    metrics: Metrics = None,
+    prediction_up: Up = None,
+    reference_up: Up = None,
+    normalise: Normalise = None,
+    align: Align = None,
+    turn: Turn = None,
+    brief: Brief = False,
+    tables: Tables = None,
     as_json: AsJson = False,
 ) -> None:
-    """Chamfer distance and volume IoU between two meshes or point clouds. Nothing is aligned: they must face alike."""
-    from viewaudit.data.point_clouds import read_shape
-    from viewaudit.metrics.shapes import SHAPE_PROTOCOLS, score_meshes
+    """Chamfer distance, F-score and volume IoU between meshes or point clouds: two files, or two folders."""
+    from viewaudit import auditor
 
-    protocols = _selected(protocol, SHAPE_PROTOCOLS)
-    meshes = read_shape(prediction, prediction_up), read_shape(reference, reference_up)
-    reasons = {"iou": "Neither mesh encloses a cell of the grid.", "chamfer": "The cameras do not see the prediction."}
-    cloud = {"note": "a cloud fills only the cells that hold a point"} if any(own.is_cloud for own in meshes) else {}
-    rows = [
-        {"protocol": own.name, "metric": metric, "value": value, "n": 1}
-        | (cloud if metric == "iou" else {})
-        | ({"value": None, "n": 0, "note": reasons[metric]} if math.isnan(value) else {})
-        for own in protocols
-        for metric, value in score_meshes(*meshes, own).items()
-    ]
-    print_scores(rows, as_json)
+    require_apart(tables, prediction, reference)
+    options = shape_options(prediction_up, reference_up, normalise, align)
+    scores = auditor.score_mesh(prediction, reference, protocol, metrics, brief, turn=turn, **options)
+    _deliver("shape_scores", [own.row() for own in scores], tables, as_json)
+
+
+def rank(
+    paths: Annotated[list[Path], typer.Argument(help="Each method's predictions, and last the references.")],
+    protocol: Protocols = "all",
+    metrics: Annotated[str, typer.Option(help="Between commas. For shapes: chamfer, fscore or iou.")] = "psnr,ssim",
+    background: Background = None,
+    size: Size = None,
+    prediction_up: Up = None,
+    reference_up: Up = None,
+    normalise: Normalise = None,
+    align: Align = None,
+    tables: Tables = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank several methods under each protocol, and say whether the ranking survives."""
+    from viewaudit import auditor
+
+    require_apart(tables, *paths)
+    *methods, references = paths
+    names = [own.name for own in methods] if len({own.name for own in methods}) == len(methods) else map(str, methods)
+    options = image_options(background, size) | shape_options(prediction_up, reference_up, normalise, align)
+    ranking = auditor.rank(dict(zip(names, methods, strict=True)), references, protocol, metrics, **options)
+    _deliver("ranking", ranking.rows(), tables, as_json)
+    (tell if as_json else print)(f"\n{ranking.summary()}")
+
+
+def protocols(
+    name: Annotated[str | None, typer.Argument(help="Print this one as YAML, to start your own from.")] = None,
+    shapes: Annotated[bool, typer.Option("--shapes", help="The protocols for shapes, not for images.")] = False,
+) -> None:
+    """List the named protocols, by how each differs from ours."""
+    from viewaudit.metrics.protocol_files import as_yaml, select_protocols
+    from viewaudit.metrics.protocols import PROTOCOLS
+    from viewaudit.metrics.shape_protocols import SHAPE_PROTOCOLS
+
+    named: dict[str, Any] = SHAPE_PROTOCOLS if shapes else PROTOCOLS
+    if name:
+        print(as_yaml(select_protocols(name, named)), end="")
+        return
+    rows = [(own.name, ", ".join(own.metrics), own.differences(named["viewaudit"])) for own in named.values()]
+    print_grid(rows, ["protocol", "metrics", "differences from viewaudit"])

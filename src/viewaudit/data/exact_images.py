@@ -30,7 +30,7 @@ def _whole_levels(image: np.ndarray) -> bool:
 
 
 def canonical(pixels: ArrayLike, name: object) -> np.ndarray:
-    """[H, W, 3], or 4 if anything is transparent. uint8 if that loses nothing, and otherwise float32 with white at 1."""
+    """[H, W, 3], or 4 if anything is transparent. uint8 if that loses nothing, and else float32 with white at 1."""
     image = np.asarray(pixels)
     if image.ndim not in (2, 3) or np.atleast_3d(image).shape[2] > 4 or not image.size:
         raise UserError(f"{name} must be an image [H, W] or [H, W, 1 to 4 channels], not {list(image.shape)}.")

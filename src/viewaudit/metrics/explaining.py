@@ -55,9 +55,15 @@ class Explanation:
         protocols = sum(not own.change for own in self.tried)
         scope = f"{protocols} protocols and {len(self.tried) - protocols} single changes to them"
         if self.matches:
-            lines = [f"Of {scope}, {plain} protocols give {target}, and {changed} changes make another do so.", NOT_PROOF]
+            lines = [
+                f"Of {scope}, {plain} protocols give {target}, and {changed} changes make another do so.",
+                NOT_PROOF,
+            ]
         else:
-            lines = [f"Nothing explains {target}: none of {scope} gives it.", "The images, the split or the model may differ."]
+            lines = [
+                f"Nothing explains {target}: none of {scope} gives it.",
+                "The images, the split or the model may differ.",
+            ]
         return "\n".join(lines + [f"{count} more could not be tried. {why}" for why, count in self.untried.items()])
 
 

@@ -27,7 +27,7 @@ class FolderPairs:
         paths = self.files[name]
         images, orientations, digests = zip(*map(read_exactly, paths), strict=True)
         for path, image, tag in zip(paths[:-1], images, orientations, strict=False):
-            # Renders follow a photo as it is stored, and viewers as it is tagged. Only a quarter turn shows in the size.
+            # Renders follow a photo as it is stored, and viewers as it is tagged. Only a quarter turn shows in size.
             if tag != orientations[-1] and (image.shape[0] == image.shape[1] or max(tag, orientations[-1]) <= 4):
                 raise UserError(
                     f"{path} and {paths[-1]} have different EXIF rotations, so it is unclear which way up to compare "
@@ -64,5 +64,5 @@ def pair_files(folders: Sequence[Path], found: Sequence[dict[str, Path]]) -> Fol
 
 
 def pair_folders(*folders: Path) -> FolderPairs:
-    """Folders of images, with the references last. Beside pictures, a .npy file is taken for a camera or a depth map."""
+    """Folders of images, with the references last. Beside pictures, a .npy file counts as a camera or a depth map."""
     return pair_files(folders, [find_named(folder, "image", SUFFIXES, {".npy"}) for folder in folders])

@@ -63,7 +63,9 @@ def _errors(prepared: Prepared, rule: ErrorRule) -> list[list[float]]:
     white = 255 if reference.dtype == np.uint8 else 1
     extremes = [reference.min() / white, reference.max() / white]
     if rule.wraps:
-        errors = [((to_uint8(own) - to_uint8(reference)) ** 2).mean(axis=(0, 1)) / 255**2 for own in prepared.predictions]
+        errors = [
+            ((to_uint8(own) - to_uint8(reference)) ** 2).mean(axis=(0, 1)) / 255**2 for own in prepared.predictions
+        ]
     else:
         errors = [channel_errors(own, reference) for own in prepared.predictions]
     return [[*(own / prepared.counted).tolist(), *extremes] for own in errors]
@@ -89,7 +91,9 @@ def _network_values(batch: list[Prepared], rules: list[Any], methods: int) -> li
         from viewaudit.metrics.perceptual import load_lpips
 
         backbone, fed, heads = rules[0]
-        *predictions, references = map(np.stack, zip(*((*own.predictions, own.reference) for own in batch), strict=True))
+        *predictions, references = map(
+            np.stack, zip(*((*own.predictions, own.reference) for own in batch), strict=True)
+        )
         return [load_lpips(backbone)(predictions, references, fed, heads)[..., None]]
     from viewaudit.metrics.features import image_features
 
@@ -126,7 +130,11 @@ class _Planner:
 
 class _Pass:
     def __init__(self, measures: Iterable[Measure], drawn_on: str | None, with_blank: bool) -> None:
-        self.found, self.with_blank, distinct = Measurements(drawn_on=drawn_on), with_blank, list(dict.fromkeys(measures))
+        self.found, self.with_blank, distinct = (
+            Measurements(drawn_on=drawn_on),
+            with_blank,
+            list(dict.fromkeys(measures)),
+        )
         self.guesses = drawn_on is None and any(own.preparation.background is None for own in distinct)
         self.on_pixels = _Planner([own for own in distinct if isinstance(own.rule, ErrorRule | SsimRule)])
         self.on_networks = _Planner([own for own in distinct if isinstance(own.rule, LpipsRule | FeatureRule)])
@@ -174,7 +182,9 @@ class _Pass:
         planner, methods, known = self.on_networks, len(batch[0].predictions), {}
         for preparation, planned in planner.plan(batch[0], self.found.drawn_on).items():
             calls = [own for own in planned if any(planner.measures[i] not in self.found.reasons for i in own.measures)]
-            prepared = [calls and self._attempt(planner, calls, prepare, own, preparation, self.with_blank) for own in batch]
+            prepared = [
+                calls and self._attempt(planner, calls, prepare, own, preparation, self.with_blank) for own in batch
+            ]
             if not all(prepared):
                 continue
             # A crop to the object gives each image its own size.
@@ -205,7 +215,7 @@ def _content(batch: list[Prepared]) -> bytes:
 
 def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
     for (shape, _), run in groupby(samples, lambda own: (own.predictions[0].shape, Kind.of(own))):
-        while batch := list(islice(run, max(1, BATCH_PIXELS // (shape[0] * shape[1])))):  # noqa: B031
+        while batch := list(islice(run, max(1, BATCH_PIXELS // (shape[0] * shape[1])))):
             yield batch
 
 

@@ -89,7 +89,11 @@ class Lpips:
         return taps
 
     def __call__(
-        self, methods: Sequence[np.ndarray], references: np.ndarray, fed: tuple[float, float] = (-1, 1), heads: str = "v0.1"
+        self,
+        methods: Sequence[np.ndarray],
+        references: np.ndarray,
+        fed: tuple[float, float] = (-1, 1),
+        heads: str = "v0.1",
     ) -> np.ndarray:
         """Each method's images, and the references: [B, H, W, 3], as uint8 or in [0, 1]. Returns [B, methods]."""
         sums = torch.zeros(len(references), len(methods), 5, dtype=torch.float64, device=self.device)

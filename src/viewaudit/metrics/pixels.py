@@ -57,6 +57,9 @@ class SsimRule(NamedTuple):
     values: Span = (0, 1)
 
 
+WANG = SsimRule()
+
+
 def _constants(rule: SsimRule, white: float, spread: float) -> tuple[float, float, float]:
     """In the images' own units. Scaling the covariances up is the same as scaling C2 down."""
     unit, area = white / (rule.values[1] - rule.values[0]), len(TAPS[rule.window]) ** 2
@@ -69,7 +72,12 @@ def _constants(rule: SsimRule, white: float, spread: float) -> tuple[float, floa
 def _boxes(height: int, width: int, margin: int, borders: tuple[str, ...]) -> np.ndarray:
     """The whole windows, and then for each border the four strips in which windows overhang the image."""
     bottom, right = height - margin, width - margin
-    strips = (0, margin, 0, width), (bottom, height, 0, width), (margin, bottom, 0, margin), (margin, bottom, right, width)
+    strips = (
+        (0, margin, 0, width),
+        (bottom, height, 0, width),
+        (margin, bottom, 0, margin),
+        (margin, bottom, right, width),
+    )
     frames = [(*strip, border == "reflect") for border in borders for strip in strips]
     return np.array([(margin, bottom, margin, right, False), *frames])
 
@@ -96,5 +104,5 @@ def ssims(prediction: np.ndarray, reference: np.ndarray, rules: Sequence[SsimRul
     return [found[rule] for rule in rules]
 
 
-def ssim(prediction: np.ndarray, reference: np.ndarray, rule: SsimRule = SsimRule()) -> float:
+def ssim(prediction: np.ndarray, reference: np.ndarray, rule: SsimRule = WANG) -> float:
     return ssims(prediction, reference, [rule])[0]

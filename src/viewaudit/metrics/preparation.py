@@ -63,7 +63,7 @@ class Preparation(NamedTuple):
     colour: str
 
     def simplified(self, kind: Kind, drawn_on: str | None) -> "Preparation":
-        """Without the choices that cannot change such a sample, so that protocols which differ only there share work."""
+        """Without the choices that cannot change such a sample, so that more protocols can share their work."""
         own = self._replace(background=self.background or drawn_on)
         if not kind.transparent:
             own = own._replace(background=None, alpha="blend")
@@ -87,7 +87,9 @@ def _blended(rgba: np.ndarray, colour: np.ndarray, white: float) -> np.ndarray:
         for column in range(rgba.shape[1]):
             alpha = min(max(rgba[row, column, 3] / white, 0.0), 1.0)
             for channel in range(3):
-                result[row, column, channel] = rgba[row, column, channel] * alpha / white + colour[channel] * (1 - alpha)
+                result[row, column, channel] = rgba[row, column, channel] * alpha / white + colour[channel] * (
+                    1 - alpha
+                )
     return result
 
 
@@ -179,7 +181,9 @@ def prepare(sample: Sample, rule: Preparation, with_blank: bool = False) -> Prep
     if with_blank:
         predictions.append(np.tile(_edge_colour(reference), (size[1], 1))[None].repeat(size[0], axis=0))
     if rule.colour_fit != "none":
-        predictions = [fitted(to_float(own), to_float(reference), rule.colour_fit == "quadratic") for own in predictions]
+        predictions = [
+            fitted(to_float(own), to_float(reference), rule.colour_fit == "quadratic") for own in predictions
+        ]
     images, counted = _in_region([*predictions, reference], sample, rule)
     if rule.colour != "rgb":
         images = [image[..., ::-1] if rule.colour == "bgr" else to_float(image) @ LUMA for image in images]

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
+import yaml
+
 from viewaudit.errors import UserError, choose, unknown_name
 from viewaudit.metrics.records import Protocol
 
@@ -35,7 +37,15 @@ def read_protocols(path: Path, named: Mapping[str, P]) -> list[P]:
     from viewaudit.yaml_files import read_yaml
 
     content = read_yaml(path)
-    return [_from_settings(own, named, path) for own in (content if content and isinstance(content, list) else [content])]
+    return [
+        _from_settings(own, named, path) for own in (content if content and isinstance(content, list) else [content])
+    ]
+
+
+def as_yaml(protocols: Iterable[Protocol]) -> str:
+    """With every choice stated, as `read_protocols` takes it."""
+    listed = [asdict(own) for own in protocols]
+    return yaml.safe_dump(listed if listed[1:] else listed[0], sort_keys=False, default_flow_style=None)
 
 
 def _each(chosen: Chosen, named: Mapping[str, P]) -> list[Any]:

@@ -33,12 +33,12 @@ class Ranking:
     missing: list[Score]  # cells that some method has no value for, which are not ranked
 
     def rows(self) -> list[dict[str, Any]]:
-        """Methods that tie share a rank."""
+        """Methods that tie share a rank. The cells that could not be ranked come last."""
         return [
             {"method": method, "rank": 1 + sum(_lead(other, score) > 0 for other in cell.values())} | score.row()
             for cell in self.scores.values()
             for method, score in cell.items()
-        ]
+        ] + [{"method": "", "rank": None} | score.row() | {"inputs": {}} for score in self.missing]
 
     def summary(self) -> str:
         lines = []
@@ -72,7 +72,9 @@ def _require_comparable(cell: Mapping[str, Score]) -> None:
         if score.inputs["references"] != first.inputs["references"]:
             raise UserError(f"{name} and {other} were scored on different references, so they cannot be ranked.")
         if differing := [key for key, value in first.choices.items() if score.choices[key] != value]:
-            raise UserError(f"{name} and {other} were scored with a different {differing[0]}, so they cannot be ranked.")
+            raise UserError(
+                f"{name} and {other} were scored with a different {differing[0]}, so they cannot be ranked."
+            )
 
 
 def rank_scores(methods: Mapping[str, Sequence[Score]]) -> Ranking:
@@ -86,7 +88,9 @@ def rank_scores(methods: Mapping[str, Sequence[Score]]) -> Ranking:
     ranked, missing = {}, []
     for (metric, protocol), cell in cells.items():
         if lacking := [method for method in methods if method not in cell]:
-            raise UserError(f"{lacking[0]} has no {metric} under {protocol}. Rows under different protocols are never ranked.")
+            raise UserError(
+                f"{lacking[0]} has no {metric} under {protocol}. Rows under different protocols are never ranked."
+            )
         _require_comparable(cell)
         if empty := [score for score in cell.values() if score.value is None]:
             missing.append(empty[0])

@@ -35,6 +35,10 @@ class Protocol:
         """Those that can move this metric, in the order in which they act."""
         raise NotImplementedError
 
+    def differences(self, other: Self) -> str:
+        keys = (field.name for field in fields(self) if field.name not in ("name", "metrics"))
+        return ", ".join(f"{key}: {spoken(own)}" for key in keys if (own := getattr(self, key)) != getattr(other, key))
+
     def but(self, **changes: Any) -> Self:
         """A changed protocol is another protocol, so its name says what changed. None changes nothing."""
         changes = {key: value for key, value in changes.items() if value not in (None, getattr(self, key))}

@@ -36,7 +36,9 @@ class Score:
     noise: float = field(default=0.0, repr=False)  # the standard error that comes from drawing random points
 
     def row(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self) if own.name not in ("draws", "units", "noise")}
+        return {
+            own.name: getattr(self, own.name) for own in fields(self) if own.name not in ("draws", "units", "noise")
+        }
 
 
 def higher_is_better(metric: str) -> bool:

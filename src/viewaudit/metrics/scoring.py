@@ -34,7 +34,9 @@ def measure_for(protocol: ImageProtocol, metric: str) -> Measure | str:
     if family(metric) not in protocol.metrics or (metric == "lpips" and protocol.lpips is None):
         return f"This protocol has no {family(metric).upper()}."
     if protocol.region == "mask" and metric != "psnr":
-        return "Only PSNR can be taken over a mask. The others need a rectangle: set the region to zeroed or object box."
+        return (
+            "Only PSNR can be taken over a mask. The others need a rectangle: set the region to zeroed or object box."
+        )
     if metric == "psnr":
         rule = ErrorRule(protocol.psnr_wraps)
     elif metric == "ssim":

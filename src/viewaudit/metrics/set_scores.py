@@ -23,7 +23,9 @@ def set_distance(protocol: ImageProtocol, family: str, first: np.ndarray, second
 def real_against_real(distance: Distance, real: np.ndarray, count: int, repeats: int = 10) -> float:
     """Two disjoint samples of the real images, of `count` each, should be at distance 0. The rest is bias."""
     rng = np.random.default_rng(0)
-    return float(np.mean([distance(*np.split(real[rng.permutation(len(real))[: 2 * count]], 2)) for _ in range(repeats)]))
+    return float(
+        np.mean([distance(*np.split(real[rng.permutation(len(real))[: 2 * count]], 2)) for _ in range(repeats)])
+    )
 
 
 def shared_images(first: np.ndarray, second: np.ndarray) -> int:

@@ -78,7 +78,9 @@ class ShapePair:
 
     def _sampled(self, protocol: ShapeProtocol) -> list[np.ndarray]:
         rng = np.random.default_rng(self.seed)
-        return self._once("points", protocol, POINTS, lambda: [_points(s, protocol, rng) for s in self._placed(protocol)])
+        return self._once(
+            "points", protocol, POINTS, lambda: [_points(s, protocol, rng) for s in self._placed(protocol)]
+        )
 
     def _resampled(self, protocol: ShapeProtocol) -> np.ndarray:
         """Other points of the reference: what a perfect prediction would give."""
@@ -90,7 +92,9 @@ class ShapePair:
     def _distances(self, protocol: ShapeProtocol, floor: bool = False) -> Distances:
         def compute() -> Distances:
             predicted, true = self._sampled(protocol)
-            return nearest_distances(self._resampled(protocol) if floor else predicted, true, protocol.norm != "euclidean")
+            return nearest_distances(
+                self._resampled(protocol) if floor else predicted, true, protocol.norm != "euclidean"
+            )
 
         return self._once("floor" if floor else "distances", protocol, (*POINTS, "norm"), compute)
 
@@ -98,7 +102,9 @@ class ShapePair:
         if shape_family(metric) != "iou":
             return _from_distances(self._distances(protocol), protocol, metric)
         grid = protocol.iou_resolution, protocol.iou_half_side, protocol.iou_of == "shell"
-        return self._once("iou", protocol, [*protocol.choices(metric)], lambda: volume_iou(*self._placed(protocol), *grid))
+        return self._once(
+            "iou", protocol, [*protocol.choices(metric)], lambda: volume_iou(*self._placed(protocol), *grid)
+        )
 
     def floor(self, protocol: ShapeProtocol, metric: str) -> float | None:
         """IoU samples nothing, and so has none."""
@@ -112,7 +118,9 @@ class ShapePair:
         return np.array([_from_distances((there, back), protocol, metric) for there, back in batches])
 
 
-def score_meshes(prediction: Mesh, reference: Mesh, protocol: ShapeProtocol = DEFAULT_SHAPE_PROTOCOL) -> dict[str, float]:
+def score_meshes(
+    prediction: Mesh, reference: Mesh, protocol: ShapeProtocol = DEFAULT_SHAPE_PROTOCOL
+) -> dict[str, float]:
     """`chamfer` and `iou`, where the protocol has them."""
     pair = ShapePair(prediction, reference)
     return {metric: pair.value(protocol, metric) for metric in ("chamfer", "iou") if metric in protocol.metrics}

@@ -82,17 +82,34 @@ def panels(count: int, height: float = 2.7, **options: Any) -> Any:
     return plt.subplots(1, count, figsize=(min(4.2 * count, 10), height), squeeze=False, **options)[1][0]
 
 
+def label_rows(axis: Any, names: Sequence[str]) -> None:
+    """The rows at heights 0, 1 and so on, from the top."""
+    axis.set_yticks(range(len(names)), names, parse_math=False)
+    axis.set_ylim(len(names) - 0.5, -0.5)
+    axis.grid(color="#eeeeee")
+    axis.set_axisbelow(True)
+
+
+def legend_below(axis: Any, columns: int = 3) -> None:
+    """Of this axis's labelled things, if it has any, under the whole figure."""
+    if (entries := axis.get_legend_handles_labels())[0]:
+        axis.figure.legend(*entries, loc="outside lower center", ncols=columns)
+
+
+def draw_intervals(axis: Any, rows: pd.DataFrame, metric: str, methods: Sequence[str]) -> None:
+    own = rows[rows.metric == metric].set_index("method").reindex(methods)
+    axis.errorbar(own.measured, range(len(methods)), xerr=(own.high - own.measured).fillna(0), fmt="o")
+    axis.set_xlabel(METRIC_LABELS[metric])
+    label_rows(axis, methods)
+
+
 def interval_plot(table: Any, *metrics: str) -> None:
     """One panel for each metric of a table: every method's measured mean, with its 95 % interval where there is one."""
     rows = table.rows.dropna(subset="measured")
     methods = list(rows.method.unique())
     axes = panels(len(metrics), 0.26 * len(methods) + 1.1, sharey=True)
     for axis, metric in zip(axes, metrics, strict=True):
-        own = rows[rows.metric == metric].set_index("method").reindex(methods)
-        axis.errorbar(own.measured, methods, xerr=(own.high - own.measured).fillna(0), fmt="o")
-        axis.set_xlabel(METRIC_LABELS[metric])
-        axis.grid(color="#eeeeee")
-    axes[0].set_ylim(len(methods) - 0.5, -0.5)
+        draw_intervals(axis, rows, metric, methods)
     axes[0].figure.suptitle(table.title, fontsize=10)
     plt.show()
 
@@ -111,12 +128,10 @@ def spread_plot(rows: pd.DataFrame, by: str, labels: Mapping[str, str], title: s
             heights = own[by].map(names.index) + 0.6 * ((index + 0.5) / len(groups) - 0.5)
             axis.errorbar(own[column], heights, xerr=_bars(own, column), fmt="osD^"[index % 4], label=name)
         axis.set_xlabel(label)
-        axis.grid(color="#eeeeee")
-    axes[0].set_yticks(range(len(names)), names, parse_math=False)
-    axes[0].set_ylim(len(names) - 0.5, -0.5)
+        label_rows(axis, names)
     axes[0].figure.suptitle(title, fontsize=10)
     if len(groups) > 1:
-        axes[0].figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        legend_below(axes[0])
     plt.show()
 
 

@@ -64,6 +64,7 @@ class Reconstruction(_Section):
 
 class Zero123(_Section):
     studies: Studies = ("sampling", "hidden", "loop", "thresholds")
+    frechet_network: Literal["vgg", "inception-tv", "inception"] = "vgg"  # only the last gives FID
 
 
 class Splatting(_Section):
@@ -84,6 +85,19 @@ class Splatting(_Section):
     studies: Studies = ("masks", "clean", "ablations")
 
 
+class Rivals(_Section):
+    """Other methods' renders of the test views, in one subfolder for each capture."""
+
+    mipnerf360: Folder | None = None
+    robustnerf: Folder | None = None
+    on_the_go: Folder | None = None
+    hugs: Folder | None = None
+
+    @property
+    def folders(self) -> dict[str, Path]:
+        return self.model_dump(exclude_none=True)
+
+
 class Profile(_Section):
     """The defaults are the `quick` profile."""
 
@@ -98,6 +112,7 @@ class Profile(_Section):
     reconstruction: Reconstruction = Reconstruction()
     zero123: Zero123 = Zero123()
     splatting: Splatting = Splatting()
+    rivals: Rivals = Rivals()
 
 
 PROFILES = {
@@ -108,7 +123,7 @@ PROFILES = {
         scenes=Objects(builtin=12, targets=4),
         finetuning=Finetuning(objects=2000, steps=600),
         reconstruction=Reconstruction(objects=20, steps=200),
-        zero123=Zero123(studies=None),
+        zero123=Zero123(studies=None, frechet_network="inception-tv"),
         splatting=Splatting(views=96, width=128, steps=1200, seeds=3, feature_side=448, studies=None),
     ),
     "paper": Profile(
@@ -119,7 +134,7 @@ PROFILES = {
         finetuning=Finetuning(objects=160_000, steps=58_500, batch_size=512),
         reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
         ablations=Ablations(miniature=False),
-        zero123=Zero123(studies=None),
+        zero123=Zero123(studies=None, frechet_network="inception"),
         splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700, studies=None),
     ),
 }
@@ -175,6 +190,8 @@ def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None
         raise UserError(f"The profile {label} runs on your data. Set objects.folder and splatting.captures.")
     if profile.splatting.clutter and not profile.splatting.captures:
         raise UserError("splatting.clutter is pasted over your own captures, so it needs splatting.captures.")
+    if profile.rivals.folders and not profile.splatting.captures:
+        raise UserError("The rivals' renders are of your own captures, so they need splatting.captures.")
     if profile.splatting.already_clean and (profile.splatting.clutter or not profile.splatting.captures):
         raise UserError("splatting.already_clean describes your own captures, with no clutter pasted over them.")
     # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.

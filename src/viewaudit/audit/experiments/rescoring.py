@@ -1,66 +1,49 @@
-"""One set of predictions under every protocol, and Fréchet distances on shallow and deep features."""
+"""Saved views under every protocol: one method's scores, and the ranking of all methods."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from viewaudit.data.images import find_images, over, read_rgba
-from viewaudit.metrics.folders import pair_folders
-from viewaudit.metrics.frechet import frechet_distance
-from viewaudit.metrics.perceptual import load_lpips
+from viewaudit.metrics.folders import FolderPairs, pair_folders
+from viewaudit.metrics.image_choices import PAIR_METRICS, family
 from viewaudit.metrics.protocols import PROTOCOLS
-from viewaudit.metrics.scoring import score_images
+from viewaudit.metrics.ranking import rank_scores
+from viewaudit.metrics.scores import Score, wanted_cells
+from viewaudit.metrics.scoring import score_cells
 
-LAYERS = {"shallow (64 features)": 0, "deep (512 features)": 4}  # among VGG's five taps
+_COLUMNS = ["protocol", "metric", "value", "low", "high", "n"]
 
 
 @dataclass(frozen=True)
 class Rescoring:
-    predictions: Path
-    references: Path
+    views: Path  # one folder of images for each method, and one called "truth"
+    methods: tuple[str, ...]
     lpips_trunk: Path
     setting: str
 
 
-def rescore(config: Rescoring, _folder: Path) -> dict[str, Any]:
+def view_pairs(views: Path, methods: tuple[str, ...]) -> FolderPairs:
+    """With each object as a folder, so that intervals resample objects and not their views."""
+    pairs = pair_folders(*(views / name for name in (*methods, "truth")))
+    return replace(pairs, files={name.replace("-", "/"): files for name, files in pairs.files.items()})
+
+
+def _scores(config: Rescoring) -> list[list[Score]]:
     """LPIPS is scored only where a protocol uses VGG, so that the result does not hang on whether AlexNet is there."""
-    pairs = list(pair_folders(config.predictions, config.references))
-    scores = score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim"))
-    scores += score_images(pairs, [protocol for protocol in PROTOCOLS.values() if protocol.lpips == "vgg"], ("lpips",))
-    return {
-        "setting": config.setting,
-        "items": pd.DataFrame(scores)[["protocol", "metric", "value", "n"]].to_dict("list"),
-    }
+    cells = wanted_cells(list(PROTOCOLS.values()), PAIR_METRICS, family)
+    cells = [(protocol, metric) for protocol, metric in cells if metric != "lpips" or protocol.lpips == "vgg"]
+    return score_cells(view_pairs(config.views, config.methods), cells)
 
 
-@dataclass(frozen=True)
-class FrechetStudy:
-    views: Path  # one folder of images for each method, and one called "truth"
-    trunk: Path
+def rescore(config: Rescoring, _folder: Path) -> dict[str, Any]:
+    (scores,) = _scores(config)
+    rows = pd.DataFrame(score.row() for score in scores)
+    return {"setting": config.setting, "items": rows[[*_COLUMNS, "floor"]].to_dict("list")}
 
 
-def _pooled_features(folder: Path) -> dict[str, np.ndarray]:
-    """By layer: [N, C], averaged over positions."""
-    vgg, files = load_lpips("vgg"), list(find_images(folder).values())
-    batches = (
-        np.stack([over(read_rgba(file)) for file in files[start : start + 32]]) for start in range(0, len(files), 32)
-    )
-    pooled = [[tap.mean(dim=(1, 2)).cpu().numpy() for tap in vgg.taps(2 * batch - 1)] for batch in batches]
-    return {layer: np.concatenate([taps[index] for taps in pooled]) for layer, index in LAYERS.items()}
-
-
-def frechet_study(config: FrechetStudy, _folder: Path) -> dict[str, Any]:
-    features = {path.name: _pooled_features(path) for path in sorted(config.views.iterdir()) if path.name != "input"}
-    truth, rng, rows = features.pop("truth"), np.random.default_rng(0), []
-    for layer, real in truth.items():
-        rows += [(method, layer, len(real), frechet_distance(own[layer], real)) for method, own in features.items()]
-        # Two samples of the same images should be at distance 0. What they score instead is the bias.
-        for count in (len(real) // part for part in (16, 8, 4, 2) if len(real) // part > 1):
-            halves = (np.split(rng.permutation(real)[: 2 * count], 2) for _ in range(20))
-            rows.append(
-                ("real against real", layer, count, float(np.mean([frechet_distance(*pair) for pair in halves])))
-            )
-    return {"items": pd.DataFrame(rows, columns=["method", "layer", "n", "distance"]).to_dict("list")}
+def rankings(config: Rescoring, _folder: Path) -> dict[str, Any]:
+    ranking = rank_scores(dict(zip(config.methods, _scores(config), strict=True)))
+    rows = pd.DataFrame(ranking.rows())[["method", "rank", *_COLUMNS]]
+    return {"setting": config.setting, "summary": ranking.summary(), "items": rows.to_dict("list")}

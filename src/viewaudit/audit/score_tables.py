@@ -1,0 +1,45 @@
+"""Anybody's scores as tables."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from viewaudit.audit.table_files import Table, write_table
+
+_KEYS = "protocol", "metric", "method"
+
+
+def score_table(rows: list[dict[str, Any]]) -> Table:
+    """Rows are those of `Score.row` or `Ranking.rows`."""
+    frame = pd.DataFrame(rows).rename(columns={"value": "measured"})
+    shown = frame.filter([*_KEYS, "rank", "measured", "n", "low", "high", "floor", "note"]).dropna(axis=1, how="all")
+    words = ["here, under the protocol that each row names"]
+    words += [
+        f"low and high bound a 95 percent bootstrap interval over {own}" for own in frame.resampled.unique() if own
+    ]
+    words += [f"for {', '.join(own.metric.unique())} the floor is {of}" for of, own in frame.groupby("floor_of") if of]
+    hashes = dict.fromkeys(
+        f"SHA-256 of the {kind}{f' of {method}' * bool(method and kind == 'predictions')} {digest}"
+        for row in rows
+        for method in [row.get("method")]
+        for kind, digest in row["inputs"].items()
+    )
+    return Table(
+        "Scores", shown.astype({"rank": "Int64"} if "rank" in shown else {}), {"measured": "; ".join([*words, *hashes])}
+    )
+
+
+def write_score_tables(folder: Path, name: str, rows: list[dict[str, Any]]) -> list[str]:
+    """The scores, and each item's. Returns the tables' names."""
+    tables = {name: score_table(rows)}
+    items = [
+        {key: row[key] for key in _KEYS if key in row} | {"item": item, "measured": value}
+        for row in rows
+        for item, value in row["items"].items()
+    ]
+    columns = [*(key for key in _KEYS if key in rows[0]), "item", "measured"]
+    tables[f"{name}_items"] = Table("Each item's score", pd.DataFrame(items, columns=columns), tables[name].labels)
+    for stem, table in tables.items():
+        write_table(folder / stem, table)
+    return list(tables)
