@@ -25,6 +25,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/splat_training.py
 	$(BIN)/python benchmarks/mesh_renderer.py
 	$(BIN)/python benchmarks/image_metrics.py
+	$(BIN)/python benchmarks/metric_audit.py
 	$(BIN)/python benchmarks/reconstruction.py
 
 # For maintainers: rerun the quick profile, and keep its outputs in notebooks/.

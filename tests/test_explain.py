@@ -115,7 +115,7 @@ def test_a_bad_request_is_one_message(arguments, message, folders, viewaudit):
 
 
 def flat(*errors):
-    return [np.full((4, 4, 3), error) for error in errors]
+    return [np.full((4, 4, 3), error, float) for error in errors]
 
 
 def test_a_ranking_that_hangs_on_averaging_is_found_and_a_sound_one_survives():

@@ -92,7 +92,7 @@ def test_lpips_vgg_is_the_librarys_on_real_weights():
     network = library_lpips("vgg", load_file(trunk_file("vgg")))
     for protocol, scaled in {"viewaudit": True, "3dgs": False}.items():
         bits = PROTOCOLS[protocol].prediction_bits
-        sides = [[batch([to_float(quantised(image, bits))]) for image in pair] for pair in pairs]
+        sides = [[batch([to_float(quantised(to_float(image), bits))]) for image in pair] for pair in pairs]
         expected = [network(*pair, normalize=scaled).item() for pair in sides]
         (score,) = score_images(pairs, [PROTOCOLS[protocol]], ["lpips"])
         assert list(score.items.values()) == pytest.approx(expected, abs=1e-5)

@@ -61,7 +61,7 @@ def fid_weights(tmp_path_factory):
 
 def test_fid_at_all_four_layers_is_torch_fidelitys_on_random_weights(fid_weights, monkeypatch):
     monkeypatch.setattr(features, "checkpoint_file", lambda _: fid_weights)
-    library = FeatureExtractorInceptionV3("inception", LAYERS, str(fid_weights))
+    library = FeatureExtractorInceptionV3("inception", list(LAYERS), str(fid_weights))
     theirs = [own.double().numpy() for own in library(torch.tensor(CROPS).permute(0, 3, 1, 2))]
     scores = auditor.score(CROPS[:4], CROPS[4:], "torch-fidelity", "fid-64,fid-192,fid-768,fid,kid", brief=True)
     expected = [frechet_distance(own[:4], own[4:]) for own in theirs] + [kernel_distance(*np.split(theirs[-1], 2))]

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from viewaudit import auditor
 from viewaudit.data.mesh_files import write_mesh
-from viewaudit.geometry.meshes import Mesh
+from viewaudit.geometry.meshes import merge
 from viewaudit.geometry.shapes import box, ellipsoid
 from viewaudit.metrics.shape_pairs import score_meshes
 from viewaudit.metrics.shape_protocols import SHAPE_PROTOCOLS
@@ -52,7 +52,7 @@ def test_floors_are_those_of_sampling_a_sphere():
 
 def lopsided():
     parts = box((1, 0.3, 0.2)), box((0.2, 0.6, 0.2)).moved((0.4, 0.4, 0)), box((0.2, 0.2, 0.4)).moved((-0.4, 0, 0.3))
-    return Mesh.joined(parts)
+    return merge(parts)
 
 
 @pytest.mark.parametrize(("align", "degrees"), [("axes", 90), ("search", 130), ("icp", 12), ("similarity", 47)])

@@ -123,6 +123,6 @@ def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path):
     )
     assert log.returncode == 0, log.stdout[-2000:]
     assert b"Float too large" not in log.stdout
-    assert max(map(float, re.findall(rb"Overfull \\hbox \(([\d.]+)pt", log.stdout)), default=0) < 72  # the margin
+    assert max(map(float, re.findall(rb"Overfull \\hbox \(([\d.]+)pt", log.stdout)), default=0) < 10
     text = subprocess.check_output(["pdftotext", "-l", "1", "all.pdf", "-"], cwd=tmp_path, text=True)
     assert all(part in text for part in ("<b>&", "%|", "=1+1", "[a]*", "$#{}", "[U+6211]"))

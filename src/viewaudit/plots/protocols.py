@@ -63,15 +63,13 @@ def draw_rankings(axis: Any, items: pd.DataFrame, metric: str) -> None:
 def draw_hypotheses(axis: Any, rows: pd.DataFrame, published: pd.Series) -> None:
     """Rows of the table `frechet_hypotheses`, under the published FIDs by method."""
     values = rows.set_index("hypothesis")
-    values = pd.concat([published.to_frame("published: FID, at another scale").T, values]).reindex(
-        columns=values.columns
-    )
+    values = pd.concat([published.to_frame("the published FIDs").T, values]).reindex(columns=values.columns)
     for marker, method in zip(MARKERS, sorted(values), strict=False):
         axis.plot(values[method].where(values[method] > 0), range(len(values)), marker, markersize=5, label=method)
     axis.axvline(published.min(), color=GREY, linestyle=":")
     axis.axhline(0.5, color=GREY, linewidth=0.8)
     label_rows(axis, list(values.index))
-    axis.set(xscale="log", xlabel="distance from the true views, if above 0")
+    axis.set(xscale="log", xlabel="distance, where above 0")
 
 
 def draw_bias(axis: Any, rows: pd.DataFrame) -> None:

@@ -13,6 +13,7 @@ from viewaudit.audit.manifest import Manifest
 from viewaudit.audit.protocol_tables import published_fids
 from viewaudit.audit.statistics import run_items
 from viewaudit.audit.table_files import Table
+from viewaudit.metrics.feature_kinds import NETWORK_LABELS
 from viewaudit.plots import draw_intervals, legend_below
 from viewaudit.plots.protocols import draw_bias, draw_hypotheses, draw_protocols, draw_rankings
 from viewaudit.plots.verdicts import draw_verdict_counts
@@ -56,7 +57,8 @@ def pictures(tables: Mapping[str, Table], manifest: Manifest) -> Iterator[Pictur
             caption = f"Every method's {metric.upper()} under every protocol. Lines that cross are a change of order"
             yield _picture(caption, "rankings", 24, draw_rankings, run_items(run), metric)
     if table := tables.get("frechet_hypotheses"):
-        caption = f"{table.title}. The dotted line is that value. We claim no cause"
+        network = NETWORK_LABELS[manifest.others["frechet"].config["network"]]
+        caption = f"{table.title}, on the features of {network}. The dotted line is 0.027. We claim no cause"
         yield _picture(caption, "frechet_hypotheses", 15, draw_hypotheses, table.rows, published_fids())
         caption = "A small sample raises a Fréchet distance: two sets of true views should score 0"
         yield _picture(caption, "frechet_bias", 12, draw_bias, tables["frechet_bias"].rows)

@@ -15,6 +15,7 @@ from viewaudit.audit.ledger import RULE, brief_settings
 from viewaudit.audit.ledger_entries import ENTRIES
 from viewaudit.audit.manifest import Manifest
 from viewaudit.audit.protocol_tables import PROTOCOL_TABLES
+from viewaudit.audit.splat_items import splat_setting
 from viewaudit.audit.table_files import RUNS, Table
 from viewaudit.audit.tables import build_tables
 from viewaudit.report.figures import pictures
@@ -71,7 +72,9 @@ def _provenance(manifest: Manifest) -> dict[str, Any]:
         | {"inputs": list(dict.fromkeys(_inputs(run.config))), "seed": run.config.get("seed")}
         for name, run in manifest.runs.items()
     ]
-    return {"machines": machines, "runs": runs}
+    settings = {role: run.values["setting"] for role, run in manifest.others.items() if "setting" in run.values}
+    settings |= {"splats": splat_setting(manifest.splats)} if manifest.splats else {}
+    return {"machines": machines, "runs": runs, "role_settings": settings}
 
 
 def render(manifest: Manifest, subject: str) -> str:
@@ -88,7 +91,6 @@ def render(manifest: Manifest, subject: str) -> str:
         counts={name: counts.get(name, 0) for name in VERDICTS},
         papers=_claims(tables),
         settings=brief_settings(manifest),
-        labels={paper: tables[name].labels["measured"] for paper, name in _VERDICT_TABLES.items() if name in tables},
         sections=sections,
         pictures=list(pictures(tables, manifest)),
         **_provenance(manifest),
