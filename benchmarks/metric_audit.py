@@ -114,3 +114,5 @@ if __name__ == "__main__":
         from_files(sides)
         # Rounding, truncating and neither then give three different images.
         compare_protocols("of float predictions", [own / np.float32(255.5) for own in sides[0]], sides[1])
+        soft = np.random.default_rng(0).integers(250, 256, size[1:], np.uint8)
+        compare_protocols("of RGBA references", sides[0], [np.dstack([own, soft]) for own in sides[1]])

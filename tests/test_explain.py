@@ -16,7 +16,7 @@ from viewaudit.metrics.protocols import PROTOCOLS
 from viewaudit.metrics.ranking import rank_scores
 from viewaudit.metrics.shape_pairs import ShapePair
 from viewaudit.metrics.shape_protocols import SHAPE_PROTOCOLS
-from viewaudit.metrics.variations import changes_to
+from viewaudit.metrics.variations import variations
 
 
 def cut_outs(rng, side=32):
@@ -42,11 +42,7 @@ def test_blind_a_protocol_drawn_at_random_is_among_the_matches(metric, seed):
     images = cut_outs(rng)
     usable = [own for own in PROTOCOLS.values() if metric in own.metrics and (metric != "lpips" or own.lpips == "vgg")]
     true = usable[rng.integers(len(usable))]
-    changes = [
-        (label, replace(true, **fields))
-        for kind, label, fields in changes_to(true)
-        if kind == "mistake" and replace(true, **fields).choices(metric) != true.choices(metric)
-    ]
+    changes = [(change.label, own) for change, own in variations(true, metric) if change.kind == "mistake"]
     for change, secret in [("", true), changes[rng.integers(len(changes))]]:
         printed = f"{auditor.score(*images, replace(secret, name='secret'), metric)[0].value:.{rng.integers(2, 5)}f}"
         found = auditor.explain(*images, metric, printed)
@@ -61,6 +57,7 @@ def test_blind_a_chamfer_distance_is_explained_whatever_points_it_drew(name):
     found = auditor.explain(*shapes, "chamfer", printed, name)
     assert name in [own.label for own in found.matches]
     assert len(found.matches) < len(found.tried) / 2
+    assert "drawn at random" in found.summary()
 
 
 @pytest.fixture
@@ -126,6 +123,22 @@ def test_a_ranking_that_hangs_on_averaging_is_found_and_a_sound_one_survives():
     assert list(ranking.scores["psnr", "torchmetrics"]) == ["steady", "uneven", "poor"]
     del methods["uneven"]
     assert "survives all" in auditor.rank(methods, flat(0, 0, 0, 0), "all", "psnr").summary()
+
+
+def test_one_copied_view_does_not_win_a_ranking_and_a_chance_lead_is_named():
+    methods, truths = {"bad": flat(0, 0.5, 0.5), "good": flat(0.1, 0.1, 0.1)}, flat(0, 0, 0)
+    ranking = auditor.rank(methods, truths, "viewaudit,torchmetrics", "psnr")
+    assert {key: list(cell) for key, cell in ranking.scores.items()} == {("psnr", "torchmetrics"): ["good", "bad"]}
+    assert "for bad, 1 of 3 pairs are identical" in ranking.summary()
+    for other, clear in {(0.09, 0.12, 0.1): False, (0.2, 0.21, 0.2): True}.items():
+        summary = auditor.rank(methods | {"bad": flat(*other)}, truths, "viewaudit,3dgs", "psnr").summary()
+        assert ("clear of chance" not in summary) == clear
+
+
+@pytest.mark.usefixtures("no_networks")
+def test_a_protocol_that_could_not_run_is_an_error_and_not_a_miss(folders):
+    with pytest.raises(UserError, match="alexnet"):
+        auditor.explain(*folders, "lpips", "0.123", "gsplat")
 
 
 def test_rows_from_other_scenes_or_protocols_are_never_ranked_together():

@@ -13,6 +13,7 @@ from torchmetrics.functional import image as torchmetrics
 
 from viewaudit import auditor
 from viewaudit.data.images import to_float
+from viewaudit.errors import UserError
 from viewaudit.metrics import perceptual
 from viewaudit.metrics.image_choices import ImageProtocol
 from viewaudit.metrics.perceptual import Lpips, trunk_file
@@ -60,8 +61,14 @@ def test_ssim_has_the_known_values(rule, expected):
     assert ssim(X, Y, rule) == pytest.approx(expected, abs=1e-6)
 
 
+def overshooting_pairs():
+    white = np.ones((30, 30, 3))
+    white[10:20] = 0.3
+    return [*photo_pairs(), (white + np.random.default_rng(0).normal(0, 0.03, white.shape), white)]
+
+
 def test_the_scikit_image_protocol_is_scikit_image():
-    pairs = photo_pairs()
+    pairs = overshooting_pairs()
     psnr = np.mean([metrics.peak_signal_noise_ratio(b, a, data_range=1) for a, b in pairs])
     similarity = np.mean([metrics.structural_similarity(b, a, data_range=1, channel_axis=2) for a, b in pairs])
     assert values(pairs, "scikit-image") == pytest.approx([psnr, similarity], abs=1e-5)
@@ -78,6 +85,39 @@ def test_the_torchmetrics_and_gsplat_protocols_are_torchmetrics():
     per_image = torchmetrics.peak_signal_noise_ratio(first, second, 1.0, dim=(1, 2, 3))
     fixed_range = torchmetrics.structural_similarity_index_measure(first, second, data_range=1.0)
     assert values(pairs, "gsplat") == pytest.approx([per_image.item(), fixed_range.item()], abs=1e-5)
+
+
+def test_torchmetrics_does_not_clamp_and_its_old_psnr_counted_the_range_from_zero():
+    pair = overshooting_pairs()[-1]
+    first, second = (batch([own]) for own in pair)
+    expected = torchmetrics.peak_signal_noise_ratio(first, second, 1.0).item()
+    for protocol in ("torchmetrics", "torchmetrics-old"):
+        assert values([pair], protocol, ["psnr"]) == pytest.approx([expected], abs=1e-5)
+    assert values([pair], "viewaudit", ["psnr"])[0] > expected + 1
+
+
+def test_eschernet_scores_at_256_pixels():
+    pair = data.astronaut(), np.roll(data.astronaut(), 1, axis=0)
+    small = [np.asarray(Image.fromarray(own).resize((256, 256))) for own in pair]
+    expected = metrics.peak_signal_noise_ratio(*small), metrics.structural_similarity(*small, channel_axis=2)
+    assert values([pair], "eschernet") == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("prediction", "reference", "message"),
+    [
+        (X, Y, "Put it in a list"),
+        ([X, X], [Y], "as many predictions"),
+        ([255 * X], [255 * Y], "from 0 to 1"),
+        ([1.2 * X - 0.5], [1.2 * X - 0.5], "from 0 to 1"),
+        ([X * np.nan], [Y], "not finite"),
+        ([X.transpose(2, 0, 1)], [Y.transpose(2, 0, 1)], "must be an image"),
+        ([0 * X + 128 / 255], [np.dstack([Y, ROW[..., 0] > 30])], "--background '#808080'"),
+    ],
+)
+def test_arrays_whose_meaning_is_unclear_are_refused(prediction, reference, message):
+    with pytest.raises(UserError, match=message):
+        auditor.score(prediction, reference, metrics="psnr")
 
 
 def library_lpips(backbone, trunk, **options):
@@ -149,9 +189,10 @@ def test_psnr_has_the_known_values():
 
 def test_protocols_scored_together_equal_each_scored_alone():
     alpha = np.clip(ROW[..., :1] / 20 - 1, 0, 1)
-    pairs = [(X * 0.999, np.concatenate([Y, alpha], axis=-1)), *photo_pairs(), (X, Y)]
-    for score in score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim")):
-        assert values(pairs, score.protocol, [score.metric]) == pytest.approx([score.value], abs=1e-12)
+    pairs = [(X * 0.999, np.concatenate([Y, alpha], axis=-1)), *overshooting_pairs(), (X, Y)]
+    for score in score_images(pairs, list(PROTOCOLS.values()), ("psnr", "ssim"), "black"):
+        (alone,) = score_images(pairs, [PROTOCOLS[score.protocol]], [score.metric], "black")
+        assert alone.value == pytest.approx(score.value, abs=1e-12)
 
 
 def test_quantisation_and_alpha_rules():
@@ -213,7 +254,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
     rng, covered = np.random.default_rng(0), 0
     for _ in range(300):
         errors = 10 ** (-rng.normal(25, 2, 8) / 20)
-        (score,) = auditor.score(errors[:, None, None] * np.ones((2, 2)), np.zeros((8, 2, 2)), metrics="psnr")
+        (score,) = auditor.score(errors[:, None, None] * np.ones((2, 5)), np.zeros((8, 2, 5)), metrics="psnr")
         covered += score.low < 25 < score.high
     assert 0.90 < covered / 300 < 0.99
 

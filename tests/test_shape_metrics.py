@@ -55,24 +55,24 @@ def lopsided():
     return merge(parts)
 
 
-@pytest.mark.parametrize(("align", "degrees"), [("axes", 90), ("search", 130), ("icp", 12), ("similarity", 47)])
+@pytest.mark.parametrize(("align", "degrees"), [("axes", 90), ("search", 130), ("icp", 25), ("similarity", 47)])
 def test_each_alignment_undoes_its_kind_of_turn_and_is_named(align, degrees):
-    turned, options = lopsided().turned("z", np.radians(degrees)), {"normalise": "none", "metrics": "chamfer"}
-    (plain,), (aligned,) = (auditor.score_mesh(turned, lopsided(), align=own, **options) for own in ("none", align))
+    turned = lopsided().turned("z", np.radians(degrees))
+    (plain,), (aligned,) = (
+        auditor.score_mesh(turned, lopsided(), metrics="chamfer", align=own) for own in ("none", align)
+    )
     assert plain.value > 1.5 * plain.floor
-    if align in ("axes", "search"):  # they turn about the box's centre, and leave the place to normalising
-        (aligned,) = auditor.score_mesh(turned, lopsided(), metrics="chamfer", align=align)
     assert aligned.value < 1.1 * aligned.floor
     assert f"align={align}" in aligned.protocol
     assert f"align {align}" in aligned.note
 
 
 def test_folders_of_shapes_are_paired_by_name(tmp_path, scores, viewaudit):
-    for name, height in {"a": 0.25, "b": 0.5, "c": 1}.items():
+    for name, height in {"a": 0.25, "b": 0.5, "b_mask": 1}.items():
         write_mesh(tmp_path / "pred" / f"{name}.obj", box((1, 1, height)))
         write_mesh(tmp_path / "gt" / f"{name.upper()}.ply", box((1, 1, 1)))
     row = scores("score-mesh", tmp_path / "pred", tmp_path / "gt")["viewaudit", "iou"]
-    assert row["items"] == pytest.approx({"a": 0.25, "b": 0.5, "c": 1})
+    assert row["items"] == pytest.approx({"a": 0.25, "b": 0.5, "b_mask": 1})
     assert row["low"] < row["value"] < row["high"]
     (tmp_path / "pred" / "b.obj").unlink()
     status, _, errors = viewaudit("score-mesh", tmp_path / "pred", tmp_path / "gt")

@@ -4,6 +4,6 @@ from pathlib import Path
 
 from viewaudit.kernel_cache import drop_stale_kernels
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 drop_stale_kernels(Path(__file__).parent)

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from viewaudit.errors import UserError, unknown_name
+from viewaudit.geometry.meshes import Mesh
 from viewaudit.metrics import explaining
 from viewaudit.metrics.explaining import Explanation, Scorer, Waterfall
 from viewaudit.metrics.folders import pair_folders
 from viewaudit.metrics.image_choices import FAMILIES, PAIR_METRICS, family
 from viewaudit.metrics.protocol_files import Chosen, select_protocols
-from viewaudit.metrics.protocols import PROTOCOLS
+from viewaudit.metrics.protocols import DEFAULT_PROTOCOL, PROTOCOLS
 from viewaudit.metrics.ranking import Ranking, rank_scores
 from viewaudit.metrics.samples import array_samples
 from viewaudit.metrics.scores import Score, require_values, wanted_cells
@@ -51,11 +52,11 @@ class _Job:
     def _reading(self) -> dict[str, Any]:
         """The options that say how to read the inputs. The others change the protocols."""
         keys = ("prediction_up", "reference_up") if self.of_shapes else ("background",)
-        return {key: self.options[key] for key in keys if self.options.get(key) is not None}
+        return {key: self.options[key] for key in keys if key in self.options}
 
     def protocols(self, chosen: Chosen) -> list[Any]:
         named: Mapping[str, Any] = SHAPE_PROTOCOLS if self.of_shapes else PROTOCOLS
-        changes = {key: value for key, value in self.options.items() if key not in self._reading and value is not None}
+        changes = {key: value for key, value in self.options.items() if key not in self._reading}
         valid = [field.name for field in fields(named["viewaudit"]) if field.name != "name"]
         if unknown := [key for key in changes if key not in valid]:
             raise unknown_name(f"choice for {'shapes' if self.of_shapes else 'images'}", unknown[0], valid)
@@ -66,7 +67,9 @@ class _Job:
         if names := _names(metrics):
             return wanted_cells(protocols, names, shape_family if self.of_shapes else family)
         cells = [(protocol, metric) for protocol in protocols for metric in protocol.metrics]
-        return [cell for cell in cells if cell[1] in PAIR_METRICS] or cells
+        if self.of_shapes or (len(protocols) == 1 and protocols[0].metrics != DEFAULT_PROTOCOL.metrics):
+            return cells
+        return [cell for cell in cells if cell[1] in PAIR_METRICS] or cells  # distances between sets only on request
 
     def run(self, cells: Sequence[Any], brief: bool) -> list[list[Score]]:
         paths = [Path(source) for source in self.sources if isinstance(source, str | PathLike)]
@@ -75,6 +78,8 @@ class _Job:
         if self.of_shapes:
             from viewaudit.metrics.shape_scoring import file_samples, mesh_sample, score_shape_cells
 
+            if not paths and (self._reading or not all(isinstance(own, Mesh) for own in self.sources)):
+                raise UserError("Give shapes as files or folders, or each side as one Mesh, which must be z up.")
             shapes = file_samples(paths, **self._reading) if paths else [mesh_sample(self.sources)]
             return score_shape_cells(shapes, cells, brief)
         if not paths:
@@ -95,6 +100,9 @@ class _Job:
 
 
 def _rows(sources: Sequence[Iterable[Any]]) -> Iterable[tuple[Any, ...]]:
+    for shape in (tuple(own.shape) for own in sources if hasattr(own, "shape")):
+        if len(shape) < 3 or (len(shape) == 3 and shape[2] <= 4):
+            raise UserError(f"An array {list(shape)} is one image, and images come in sequences. Put it in a list.")
     try:
         yield from zip(*sources, strict=True)
     except ValueError as error:
@@ -155,7 +163,7 @@ def waterfall(
 ) -> Waterfall:
     """The gap between two protocols, split into single choices."""
     job, metric = _Job([predictions, references], _of_shapes(metric), options), _one_metric(metric)
-    if len(ends := job.protocols([first, second])) != 2:
+    if len(ends := [*job.protocols(first), *job.protocols(second)]) != 2:
         raise UserError("A gap lies between two protocols. Name one for each end.")
     return explaining.waterfall(job.scorer(metric), ends[0], ends[1], metric)
 

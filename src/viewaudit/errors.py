@@ -48,7 +48,7 @@ def require_file(path: Path, kind: str) -> Path:
 def require_outside(out: Path, *data_folders: Path | None) -> None:
     for folder in filter(None, data_folders):
         if out.resolve().is_relative_to(folder.resolve()):
-            raise UserError(f"Nothing is written into a data folder, such as {folder}. Give --out a folder elsewhere.")
+            raise UserError(f"Nothing is written into a data folder, such as {folder}. Choose a folder elsewhere.")
 
 
 def require_folder(path: Path, kind: str) -> Path:

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from numba import config
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 WORKERS = min(config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
 
 

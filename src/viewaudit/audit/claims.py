@@ -12,9 +12,9 @@ import pandas as pd
 
 from viewaudit.audit.statistics import Interval, interval, unpaired_difference
 from viewaudit.audit.table_files import RUNS
+from viewaudit.metrics.scores import higher_is_better
 
 ABOVE, SAME = (0, math.inf), (-0.3, 0.3)
-LOWER_IS_BETTER = "lpips", "chamfer"
 REPRODUCED, HOLDS, INCONCLUSIVE, CONTRADICTED = "reproduced", "direction holds", "inconclusive", "contradicted"
 NOT_RUN, NOT_CHECKABLE = "not run", "not checkable"
 VERDICTS = REPRODUCED, HOLDS, INCONCLUSIVE, CONTRADICTED, NOT_RUN, NOT_CHECKABLE
@@ -117,7 +117,7 @@ def between(
 
 
 def beats(claim: str, statement: str, better: str, worse: str, scene: str, metric: str = "psnr") -> Comparison:
-    first, second = (worse, better) if metric in LOWER_IS_BETTER else (better, worse)
+    first, second = (better, worse) if higher_is_better(metric) else (worse, better)
     return between(claim, statement, first, second, scene, metric)
 
 

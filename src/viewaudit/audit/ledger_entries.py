@@ -97,12 +97,12 @@ ENTRIES = (
         "Its 3D shapes beat the baselines'",
         "Tables 3 and 4 of arXiv v1",
         "SJC-I, the input view alone and a sphere; Point-E and MCC from their files",
-        f"true meshes, Point-E's and MCC's output files, and {_views('scenes')}",
+        "Point-E's and MCC's output files, for objects and scenes whose true meshes are scored",
         (Figures("Table 3", "iou"), Figures("Table 4", "iou")),
     ),
     Entry(
         "Z7",
-        "Depth smoothness and near-view consistency help",
+        "Depth smoothness and near-view consistency help, at either published weight",
         "the method",
         "Each taken away, and both at ten times the weight",
         f"true meshes, and {_views('regularisers')}",
@@ -132,7 +132,7 @@ ENTRIES = (
     ),
     Entry(
         "Z11",
-        "Both conditioning branches and the sine-cosine pose matter",
+        "Both conditioning branches, the sine-cosine pose and guidance matter; the unconditional token does not",
         "the method, never ablated",
         "Each branch taken away; raw angles; the two unconditional tokens; guidance",
         _views("training", "sampling"),
@@ -231,7 +231,7 @@ ENTRIES = (
     ),
     Entry(
         "S11",
-        "It fails beside a thing of the same class, on thin parts, and where strong pruning meets few photos",
+        "It fails beside a thing of the same class, on thin or faint things, and where strong pruning meets few photos",
         "the limitations",
         "A scene for each limit, and one with shadows and transparent distractors",
         _splats("twins", "thin", "rare", "faint") + _BUILT_IN,

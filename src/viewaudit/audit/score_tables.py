@@ -1,5 +1,6 @@
 """Anybody's scores as tables."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +26,8 @@ def score_table(rows: list[dict[str, Any]]) -> Table:
         for method in [row.get("method")]
         for kind, digest in row["inputs"].items()
     )
-    return Table(
-        "Scores", shown.astype({"rank": "Int64"} if "rank" in shown else {}), {"measured": "; ".join([*words, *hashes])}
-    )
+    shown = shown.astype({"rank": "Int64"} if "rank" in shown else {})
+    return Table("Scores", shown, {"measured": "; ".join([*words, *hashes])}, precise=True)
 
 
 def write_score_tables(folder: Path, name: str, rows: list[dict[str, Any]]) -> list[str]:
@@ -39,7 +39,9 @@ def write_score_tables(folder: Path, name: str, rows: list[dict[str, Any]]) -> l
         for item, value in row["items"].items()
     ]
     columns = [*(key for key in _KEYS if key in rows[0]), "item", "measured"]
-    tables[f"{name}_items"] = Table("Each item's score", pd.DataFrame(items, columns=columns), tables[name].labels)
+    tables[f"{name}_items"] = replace(
+        tables[name], title="Each item's score", rows=pd.DataFrame(items, columns=columns)
+    )
     for stem, table in tables.items():
         write_table(folder / stem, table)
     return list(tables)

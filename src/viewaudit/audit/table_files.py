@@ -24,6 +24,7 @@ class Table:
     title: str
     rows: pd.DataFrame
     labels: dict[str, str]  # by kind of number: published, recomputed or measured
+    precise: bool = False  # five significant digits in place of three decimals, for numbers of any scale
 
     @property
     def headers(self) -> list[str]:
@@ -33,6 +34,9 @@ class Table:
         """The rows in which each named column matches its regular expression."""
         matches = pd.concat([self.rows[column].str.fullmatch(own) for column, own in patterns.items()], axis=1)
         return replace(self, rows=self.rows[matches.all(axis=1)])
+
+    def only(self, *columns: str) -> "Table":
+        return replace(self, rows=self.rows[list(columns)])
 
     def cells(self) -> list[list[str]]:
         """Rounded for reading. An empty cell says why it is empty."""
@@ -44,7 +48,8 @@ class Table:
             if not isinstance(value, float):
                 return str(len(value.split()) if column == RUNS else value)
             digits = 0 if abs(value) >= 1000 else 5 if 0 < abs(value) < 0.001 else 3  # "-0.000" would hide a verdict
-            return format(value, {"published": "g", "recomputed": ".5g"}.get(column, f".{digits}f"))
+            usual = ".5g" if self.precise or column == "recomputed" else f".{digits}f"
+            return format(value, "g" if column == "published" else usual)
 
         def cell(row: Mapping[Any, Any], column: str) -> str:
             if column + SPREAD not in row or pd.isna(row[column]):

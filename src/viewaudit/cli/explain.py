@@ -14,9 +14,8 @@ from viewaudit.cli.scoring_options import (
     Protocols,
     Size,
     Up,
-    image_options,
+    given,
     require_apart,
-    shape_options,
 )
 from viewaudit.errors import UserError, choose
 
@@ -84,7 +83,14 @@ def explain(
     if plot:
         choose("kind of plot file", plot.suffix.lower(), PLOT_FORMATS)
     require_apart(plot, predictions, references)
-    options = image_options(background, size) | shape_options(prediction_up, reference_up, normalise, align)
+    options = given(
+        size,
+        background=background,
+        prediction_up=prediction_up,
+        reference_up=reference_up,
+        normalise=normalise,
+        align=align,
+    )
     if between is None:
         found = auditor.explain(predictions, references, metric, str(value), protocol, tolerance, **options)
         _print_explanation(found, as_json)

@@ -17,9 +17,8 @@ from viewaudit.cli.scoring_options import (
     Tables,
     Turn,
     Up,
-    image_options,
+    given,
     require_apart,
-    shape_options,
 )
 
 
@@ -46,7 +45,7 @@ def score(
     from viewaudit import auditor
 
     require_apart(tables, predictions, references)
-    scores = auditor.score(predictions, references, protocol, metrics, brief, **image_options(background, size))
+    scores = auditor.score(predictions, references, protocol, metrics, brief, **given(size, background=background))
     _deliver("scores", [own.row() for own in scores], tables, as_json)
 
 
@@ -68,15 +67,15 @@ def score_mesh(
     from viewaudit import auditor
 
     require_apart(tables, prediction, reference)
-    options = shape_options(prediction_up, reference_up, normalise, align)
-    scores = auditor.score_mesh(prediction, reference, protocol, metrics, brief, turn=turn, **options)
+    options = given(prediction_up=prediction_up, reference_up=reference_up, normalise=normalise, align=align, turn=turn)
+    scores = auditor.score_mesh(prediction, reference, protocol, metrics, brief, **options)
     _deliver("shape_scores", [own.row() for own in scores], tables, as_json)
 
 
 def rank(
     paths: Annotated[list[Path], typer.Argument(help="Each method's predictions, and last the references.")],
     protocol: Protocols = "all",
-    metrics: Annotated[str, typer.Option(help="Between commas. For shapes: chamfer, fscore or iou.")] = "psnr,ssim",
+    metrics: Annotated[str | None, typer.Option(help="By default psnr,ssim, or for files chamfer,iou.")] = None,
     background: Background = None,
     size: Size = None,
     prediction_up: Up = None,
@@ -91,8 +90,16 @@ def rank(
 
     require_apart(tables, *paths)
     *methods, references = paths
+    metrics = metrics or ("chamfer,iou" if references.is_file() else "psnr,ssim")
     names = [own.name for own in methods] if len({own.name for own in methods}) == len(methods) else map(str, methods)
-    options = image_options(background, size) | shape_options(prediction_up, reference_up, normalise, align)
+    options = given(
+        size,
+        background=background,
+        prediction_up=prediction_up,
+        reference_up=reference_up,
+        normalise=normalise,
+        align=align,
+    )
     ranking = auditor.rank(dict(zip(names, methods, strict=True)), references, protocol, metrics, **options)
     _deliver("ranking", ranking.rows(), tables, as_json)
     (tell if as_json else print)(f"\n{ranking.summary()}")
@@ -107,7 +114,7 @@ def protocols(
     from viewaudit.metrics.protocols import PROTOCOLS
     from viewaudit.metrics.shape_protocols import SHAPE_PROTOCOLS
 
-    named: dict[str, Any] = SHAPE_PROTOCOLS if shapes else PROTOCOLS
+    named: dict[str, Any] = SHAPE_PROTOCOLS if shapes or name in SHAPE_PROTOCOLS.keys() - PROTOCOLS else PROTOCOLS
     if name:
         print(as_yaml(select_protocols(name, named)), end="")
         return

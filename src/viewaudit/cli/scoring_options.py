@@ -13,10 +13,10 @@ Brief = Annotated[bool, typer.Option("--brief", help="Leave out floors and inter
 Tables = Annotated[Path | None, typer.Option(help="Also write CSV, Markdown and LaTeX tables to this folder.")]
 
 Background = Annotated[
-    str | None, typer.Option(help="white, black or nerfstudio. By default, what the predictions are drawn on.")
+    str | None, typer.Option(help="white, black, nerfstudio or '#rrggbb'. By default, the predictions' own.")
 ]
 Size = Annotated[
-    str | None, typer.Option(help="Resize: to the predictions' size with `prediction`, or to this longer side.")
+    str | None, typer.Option(help="Resize: to the predictions' size with `prediction`, or down to this longer side.")
 ]
 
 Up = Annotated[str | None, typer.Option(help="That shape's up axis: z, the default, or y.")]
@@ -25,14 +25,10 @@ Align = Annotated[str | None, typer.Option(help="Fit the prediction's pose: none
 Turn = Annotated[float | None, typer.Option(help="Turn the reference about z, by so many degrees.")]
 
 
-def image_options(background: str | None, size: str | None) -> dict[str, Any]:
-    return {"background": background, "size": int(size) if size and size.isdecimal() else size}
-
-
-def shape_options(
-    prediction_up: str | None, reference_up: str | None, normalise: str | None, align: str | None
-) -> dict[str, Any]:
-    return {"prediction_up": prediction_up, "reference_up": reference_up, "normalise": normalise, "align": align}
+def given(size: str | None = None, **options: Any) -> dict[str, Any]:
+    """The options that were set, as the auditor takes them."""
+    options["size"] = int(size) if size and size.isdecimal() else size
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def require_apart(out: Path | None, *inputs: Path) -> None:

@@ -70,6 +70,8 @@ def _decode(path: Path, content: bytes) -> tuple[np.ndarray, int]:
         if page.bitspersample > 8:
             _within_limit(page.imagelength, page.imagewidth)
             array = page.asarray()
+            if array.dtype == np.int32 and array.min() >= 0 and array.max() < 2**16:  # as Pillow saves 16-bit grey
+                array = array.astype(np.uint16)
             return np.moveaxis(array, 0, 2) if page.axes == "SYX" else array, int(page.tags.valueof("Orientation", 1))
     image = Image.open(io.BytesIO(content))
     _within_limit(image.height, image.width)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from viewaudit.errors import UserError, require_positive
 from viewaudit.metrics.records import Protocol, spoken
 from viewaudit.metrics.scores import Score, require_values
-from viewaudit.metrics.variations import changes_to
+from viewaudit.metrics.variations import variations
 
 Scorer = Callable[[list[Any]], list[Score]]  # one metric of one set of predictions, under each of these protocols
 
@@ -55,15 +55,17 @@ class Explanation:
         protocols = sum(not own.change for own in self.tried)
         scope = f"{protocols} protocols and {len(self.tried) - protocols} single changes to them"
         if self.matches:
-            lines = [
-                f"Of {scope}, {plain} protocols give {target}, and {changed} changes make another do so.",
-                NOT_PROOF,
-            ]
+            lines = [f"Of {scope}, {plain} protocols give {target}, and {changed} changes make another do so."]
+            if noise := max(own.score.noise for own in self.matches):
+                lines.append(
+                    f"Points are drawn at random, so a match may be up to {NOISE_MARGIN * noise:.2g} further off."
+                )
+            lines.append(NOT_PROOF)
         else:
-            lines = [
-                f"Nothing explains {target}: none of {scope} gives it.",
-                "The images, the split or the model may differ.",
-            ]
+            lines = [f"Nothing explains {target}: none of {scope} gives it."]
+            lines.append(
+                "The images, the split or the model may differ, or the protocol may be one that was not tried."
+            )
         return "\n".join(lines + [f"{count} more could not be tried. {why}" for why, count in self.untried.items()])
 
 
@@ -73,8 +75,8 @@ def printed_value(printed: str | float) -> tuple[float, float]:
         number = Decimal(str(printed).strip())
     except InvalidOperation as error:
         raise UserError(f"The value must be a number such as 0.877, not {printed!r}.") from error
-    if not number.is_finite():
-        raise UserError(f"The value must be finite, not {printed}.")
+    if not (number.is_finite() and abs(number.adjusted()) < 100):
+        raise UserError(f"The value must be finite and of a usual size, not {printed}.")
     return float(number), 0.5 * 10.0 ** int(number.as_tuple().exponent)
 
 
@@ -85,11 +87,9 @@ def explain(
     require_positive(tolerance=(tolerance := rounding if tolerance is None else tolerance))
     variants = [(own.name, "protocol", "", own) for own in protocols]
     for protocol in protocols:
-        for kind, label, fields in changes_to(protocol):
-            if (changed := replace(protocol, **fields)).choices(metric) != protocol.choices(metric):
-                variants.append((protocol.name, kind, label, changed))
+        variants += [(protocol.name, change.kind, change.label, own) for change, own in variations(protocol, metric)]
     scores = scorer([own for *_, own in variants])
-    require_values(scores, alone=True)
+    require_values(scores[: len(protocols)], alone=True)
     tried, matching, untried = [], set(), dict[str, int]()
     for (name, kind, change, _), score in zip(variants, scores, strict=True):
         if score.value is None:

@@ -47,10 +47,9 @@ def _counting_order(name: str) -> list[str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name).split("/")
 
 
-def pair_files(folders: Sequence[Path], found: Sequence[dict[str, Path]]) -> FolderPairs:
+def pair_files(folders: Sequence[Path], found: Sequence[dict[str, Path]]) -> dict[str, tuple[Path, ...]]:
     """The references come last."""
-    extras = [path for files in found for key, path in files.items() if _is_extra(key, files)]
-    *methods, true = ({key: path for key, path in own.items() if not _is_extra(key, own)} for own in found)
+    *methods, true = found
     for folder, predicted in zip(folders, methods, strict=False):
         for own, other, lacking in (
             (predicted, true, f"reference in {folders[-1]}"),
@@ -60,9 +59,12 @@ def pair_files(folders: Sequence[Path], found: Sequence[dict[str, Path]]) -> Fol
                 more = f", nor have {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
                 raise UserError(f"{unpaired[0]} has no {lacking}{more}.")
     names = sorted(true, key=_counting_order)
-    return FolderPairs({name: tuple(own[name] for own in (*methods, true)) for name in names}, extras)
+    return {name: tuple(own[name] for own in found) for name in names}
 
 
 def pair_folders(*folders: Path) -> FolderPairs:
     """Folders of images, with the references last. Beside pictures, a .npy file counts as a camera or a depth map."""
-    return pair_files(folders, [find_named(folder, "image", SUFFIXES, {".npy"}) for folder in folders])
+    found = [find_named(folder, "image", SUFFIXES, {".npy"}) for folder in folders]
+    extras = [path for files in found for key, path in files.items() if _is_extra(key, files)]
+    images = [{key: path for key, path in own.items() if not _is_extra(key, own)} for own in found]
+    return FolderPairs(pair_files(folders, images), extras)

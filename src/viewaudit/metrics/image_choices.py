@@ -37,7 +37,7 @@ class ImageProtocol(Protocol):
     clamp: bool = True  # of the prediction
     background: str | None = None  # None: a setting of the run, so the colour that the predictions were drawn on
     alpha: Alpha = "blend"
-    size: Literal["same", "prediction"] | int = "same"  # a number is the longer side that both are brought to
+    size: Literal["same", "prediction"] | int = "same"  # a number is the longer side that both are shrunk to
     resize: Filter = "bicubic"
     prediction_bits: Bits = "none"
     reference_bits: Bits = "none"
@@ -50,7 +50,7 @@ class ImageProtocol(Protocol):
 
     values: Span = (0, 1)  # as PSNR and SSIM see them
     psnr_wraps: bool = False  # the error is computed in uint8
-    psnr_range: float | None = 1.0  # None: the reference's max - min
+    psnr_range: float | None = 1.0  # None: the reference's max - min, or if pooled the references' max
     psnr_of: Literal["images", "channels", "pooled error"] = "images"
     ssim_window: Window = "gaussian"
     ssim_border: Border = "valid"

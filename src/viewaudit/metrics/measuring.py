@@ -182,9 +182,9 @@ class _Pass:
         planner, methods, known = self.on_networks, len(batch[0].predictions), {}
         for preparation, planned in planner.plan(batch[0], self.found.drawn_on).items():
             calls = [own for own in planned if any(planner.measures[i] not in self.found.reasons for i in own.measures)]
-            prepared = [
-                calls and self._attempt(planner, calls, prepare, own, preparation, self.with_blank) for own in batch
-            ]
+            if not calls:
+                continue
+            prepared = [self._attempt(planner, calls, prepare, own, preparation, self.with_blank) for own in batch]
             if not all(prepared):
                 continue
             # A crop to the object gives each image its own size.

@@ -1,9 +1,8 @@
 """PSNR and SSIM, with every choice in the open. Images are [H, W, 3], as uint8 or in [0, 1]."""
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -42,9 +41,10 @@ def mean_squared_error(prediction: np.ndarray, reference: np.ndarray) -> float:
     return float(channel_errors(prediction, reference).mean())
 
 
-def psnr_from_error(error: float) -> float:
-    """For images in [0, 1]. Identical images give infinity."""
-    return math.inf if error == 0 else -10 * math.log10(error)
+def psnr_from_error(error: Any) -> Any:
+    """Of a number or an array, for images in [0, 1]. Identical images give infinity."""
+    with np.errstate(divide="ignore"):
+        return -10 * np.log10(error)
 
 
 class SsimRule(NamedTuple):

@@ -16,6 +16,7 @@ from viewaudit.metrics.samples import Sample
 
 BACKGROUNDS = {"white": (1.0, 1.0, 1.0), "black": (0.0, 0.0, 0.0), "nerfstudio": (0.149, 0.165, 0.216)}
 LUMA = np.array([[0.299] * 3, [0.587] * 3, [0.114] * 3], np.float32)  # in all three channels
+SAME_COLOUR = 0.1  # how far a model may miss the background that it was meant to draw
 
 Bits = Literal["none", "round", "truncate"]
 Alpha = Literal["blend", "replace", "drop"]  # replace: only pixels with no alpha at all become background
@@ -37,13 +38,16 @@ class Kind(NamedTuple):
     exact_reference: bool
     transparent: bool
     same_size: bool
+    overshoots: bool
+    side: int  # the predictions' longer one
 
     @classmethod
     def of(cls, sample: Sample) -> "Kind":
         images = *sample.predictions, sample.reference
         exact = [image.dtype == np.uint8 and image.shape[2] == 3 for image in images]
         transparent = any(image.shape[2] == 4 for image in images)
-        return cls(all(exact[:-1]), exact[-1], transparent, images[0].shape[:2] == images[-1].shape[:2])
+        size, true_size = images[0].shape[:2], images[-1].shape[:2]
+        return cls(all(exact[:-1]), exact[-1], transparent, size == true_size, sample.overshoots, max(size))
 
 
 class Preparation(NamedTuple):
@@ -64,12 +68,14 @@ class Preparation(NamedTuple):
 
     def simplified(self, kind: Kind, drawn_on: str | None) -> "Preparation":
         """Without the choices that cannot change such a sample, so that more protocols can share their work."""
-        own = self._replace(background=self.background or drawn_on)
+        own = self._replace(background=self.background or drawn_on, clamp=self.clamp or not kind.overshoots)
+        if isinstance(self.size, int) and kind.side <= self.size:
+            own = own._replace(size="prediction")
         if not kind.transparent:
             own = own._replace(background=None, alpha="blend")
-        if kind.same_size and isinstance(self.size, str):
+        if kind.same_size and isinstance(own.size, str):
             own = own._replace(size="same", resize="bicubic")
-        if kind.exact_predictions and isinstance(self.size, str):
+        if kind.exact_predictions and isinstance(own.size, str):
             own = own._replace(clamp=True, prediction_bits="none")
         return own._replace(reference_bits="none") if kind.exact_reference and own.size == "same" else own
 
@@ -103,11 +109,19 @@ def flattened(image: np.ndarray, background: str | None, alpha: str = "blend") -
     return _blended(image, colour, 255.0 if levels else 1.0)
 
 
+@njit(cache=True, nogil=True)
+def _levels(values: np.ndarray, offset: np.float32) -> np.ndarray:
+    levels = np.empty(len(values), np.uint8)
+    for index in range(len(values)):
+        levels[index] = min(max(np.float32(255) * values[index] + offset, 0), 255)
+    return levels
+
+
 def quantised(image: np.ndarray, bits: str) -> np.ndarray:
     if bits == "none" or image.dtype == np.uint8:
         return image
     # The small allowance keeps a value that is already a whole level from dropping to the one below.
-    return (255 * image + (0.5 if bits == "round" else 1e-4)).clip(0, 255).astype(np.uint8)
+    return _levels(image.ravel(), np.float32(0.5 if bits == "round" else 1e-4)).reshape(image.shape)
 
 
 def drawn_background(prediction: np.ndarray, reference: np.ndarray) -> str:
@@ -116,10 +130,17 @@ def drawn_background(prediction: np.ndarray, reference: np.ndarray) -> str:
     pair = prediction, resized(reference, size, "nearest")
     alpha = to_float(pair[1] if pair[1].shape[2] == 4 else pair[0])[..., 3]
     clearest = [image[alpha == alpha.min()][None] for image in pair]
-    return min(
-        BACKGROUNDS,
-        key=lambda name: np.median(np.abs(np.subtract(*(to_float(flattened(own, name)) for own in clearest))).sum(-1)),
-    )
+    misses = {
+        name: np.median(np.abs(np.subtract(*(to_float(flattened(own, name)) for own in clearest))).mean(-1))
+        for name in BACKGROUNDS
+    }
+    if alpha.min() == 0 and min(misses.values()) > SAME_COLOUR:
+        colour = to_uint8(np.median(to_float(min(clearest, key=lambda own: own.shape[2])), axis=(0, 1))).tobytes().hex()
+        raise UserError(
+            f"Where one image is transparent, the other is about #{colour}, which is none of {', '.join(BACKGROUNDS)}. "
+            f"Choose the background, as with --background '#{colour}'."
+        )
+    return min(misses, key=misses.__getitem__)
 
 
 def _edge_colour(image: np.ndarray) -> np.ndarray:
@@ -135,7 +156,7 @@ def _scored_size(sample: Sample, size: str | int) -> tuple[int, int]:
         raise UserError(f"{unequal} Their shapes differ, so resizing would not make them comparable.")
     if size == "same" and (height, width) != (true_height, true_width):
         raise UserError(f"{unequal} Nothing is resized unless you ask: `--size prediction` resizes the references.")
-    scale = size / max(height, width) if isinstance(size, int) else 1
+    scale = min(1, size / max(height, width)) if isinstance(size, int) else 1
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 
@@ -171,7 +192,8 @@ def prepare(sample: Sample, rule: Preparation, with_blank: bool = False) -> Prep
     size = _scored_size(sample, rule.size)
 
     def finished(image: np.ndarray, clamp: bool, bits: str) -> np.ndarray:
-        image = image.clip(0, 1) if clamp and image.dtype != np.uint8 else image
+        if clamp and sample.overshoots and image.dtype != np.uint8:
+            image = image.clip(0, 1)
         return quantised(resized(flattened(image, rule.background, rule.alpha), size, rule.resize), bits)
 
     predictions = [finished(image, rule.clamp, rule.prediction_bits) for image in sample.predictions]

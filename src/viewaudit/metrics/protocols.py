@@ -10,11 +10,13 @@ _PAIRS, _SETS = replace(DEFAULT_PROTOCOL, metrics=PAIR_METRICS), replace(DEFAULT
 # Earlier releases of torchmetrics cropped the padding off again, so one script gives two SSIMs by install date.
 _MIRRORED = replace(_PAIRS, library="torchmetrics>=1.4.2", ssim_border="reflect", lpips="alex")
 _CROPPED = replace(_PAIRS, library="torchmetrics<=1.4.1", lpips="alex")
-_SCIKIT = replace(_PAIRS, ssim_window="uniform", ssim_sample_covariance=True, lpips=None)
+_SCIKIT = replace(_PAIRS, clamp=False, ssim_window="uniform", ssim_sample_covariance=True, lpips=None)
 _NERFBASELINES = replace(_PAIRS, prediction_bits="truncate", reference_bits="truncate", lpips="alex")
 _FILES = replace(_SETS, prediction_bits="round", reference_bits="round")
 _PYTORCH_FID = replace(_FILES, feature_resize="aliased", feature_input="signed")
-_TORCHMETRICS = replace(_MIRRORED, metrics=DEFAULT_PROTOCOL.metrics, psnr_of="pooled error", ssim_range=None)
+_TORCHMETRICS = replace(
+    _MIRRORED, clamp=False, metrics=DEFAULT_PROTOCOL.metrics, psnr_of="pooled error", ssim_range=None
+)
 
 PROTOCOLS = {
     protocol.name: protocol
@@ -27,9 +29,16 @@ PROTOCOLS = {
         replace(_CROPPED, name="gsplat-old"),
         replace(_MIRRORED, name="spotless", resize="lanczos"),
         replace(_CROPPED, name="spotless-old", resize="lanczos"),
-        replace(_PAIRS, name="nerfstudio", lpips="alex"),
-        replace(_MIRRORED, name="nerfacto", ssim_range=None),
-        replace(_CROPPED, name="nerfacto-old", library="before February 2023", ssim_range=None, lpips_input=(0, 1)),
+        replace(_PAIRS, name="nerfstudio", clamp=False, lpips="alex"),
+        replace(_MIRRORED, name="nerfacto", clamp=False, ssim_range=None),
+        replace(
+            _CROPPED,
+            name="nerfacto-old",
+            clamp=False,
+            library="before February 2023",
+            ssim_range=None,
+            lpips_input=(0, 1),
+        ),
         replace(_PAIRS, name="multinerf", resize="lanczos", prediction_bits="round", lpips=None),
         replace(_NERFBASELINES, name="nerfbaselines"),
         replace(_NERFBASELINES, name="nerfbaselines-nerf", lpips="vgg"),
@@ -47,7 +56,7 @@ PROTOCOLS = {
             ssim_border="valid",
             feature_resize="tensorflow",
         ),
-        replace(_PAIRS, name="lpips", metrics=("lpips",), lpips="alex"),
+        replace(_PAIRS, name="lpips", clamp=False, metrics=("lpips",), lpips="alex"),
         replace(
             _MIRRORED, name="syncdreamer", background="white", prediction_bits="round", ssim_range=None, lpips="vgg"
         ),
@@ -56,6 +65,7 @@ PROTOCOLS = {
             name="eschernet",
             background="white",
             alpha="replace",
+            size=256,
             prediction_bits="round",
             reference_bits="round",
             average="folders",

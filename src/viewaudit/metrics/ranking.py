@@ -1,9 +1,10 @@
 """Whether the order of several methods survives a change of protocol."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 from viewaudit.errors import UserError
@@ -30,7 +31,7 @@ class Swap(NamedTuple):
 class Ranking:
     scores: dict[tuple[str, str], dict[str, Score]]  # by metric and protocol, and then by method, the best first
     swaps: list[Swap]
-    missing: list[Score]  # cells that some method has no value for, which are not ranked
+    missing: list[Score]  # cells that some method has no finite value for, which are not ranked
 
     def rows(self) -> list[dict[str, Any]]:
         """Methods that tie share a rank. The cells that could not be ranked come last."""
@@ -49,7 +50,17 @@ class Ranking:
             elif len(cells) == 1:
                 lines.append(f"{metric}: only one protocol gives it, so the ranking was not put to the test.")
             else:
-                lines.append(f"{metric}: the ranking survives all {len(cells)} protocols: {', '.join(cells[0])}.")
+                distinct = len({tuple(score.value for score in cell.values()) for cell in cells})
+                scope = f"all {len(cells)} protocols ({distinct} distinct result{'s' * (distinct > 1)})"
+                lines.append(f"{metric}: the ranking survives {scope}: {', '.join(cells[0])}.")
+                lines += [
+                    f"  The lead of {first} over {second} is {'not always clear of chance' if any(leads) else 'nil'}."
+                    for first, second in pairwise(cells[0])
+                    for leads in [[_lead(cell[first], cell[second]) for cell in cells]]
+                    if not all(_is_clear(cell[first], cell[second]) for cell in cells)
+                ]
+        unranked = Counter((score.metric, score.note) for score in self.missing)
+        lines += [f"{metric}: not ranked under {count} protocols. {why}" for (metric, why), count in unranked.items()]
         return "\n".join(lines)
 
 
@@ -79,8 +90,6 @@ def _require_comparable(cell: Mapping[str, Score]) -> None:
 
 def rank_scores(methods: Mapping[str, Sequence[Score]]) -> Ranking:
     """Each method's scores, on the same references and under the same protocols."""
-    if len(methods) < 2:
-        raise UserError("A ranking needs at least two methods.")
     cells: dict[tuple[str, str], dict[str, Score]] = defaultdict(dict)
     for method, scores in methods.items():
         for score in scores:
@@ -94,6 +103,9 @@ def rank_scores(methods: Mapping[str, Sequence[Score]]) -> Ranking:
         _require_comparable(cell)
         if empty := [score for score in cell.values() if score.value is None]:
             missing.append(empty[0])
+        elif infinite := [method for method, score in cell.items() if score.value == math.inf]:
+            why = f"An infinite mean would win whatever the rest: for {infinite[0]}, {cell[infinite[0]].note}."
+            missing.append(replace(cell[infinite[0]], value=None, note=why, items={}))
         else:
             order = sorted(cell, key=lambda method, own=cell: -sum(_lead(own[method], other) for other in own.values()))  # type: ignore[misc]
             ranked[metric, protocol] = {method: cell[method] for method in order}

@@ -40,7 +40,8 @@ class Protocol:
         return ", ".join(f"{key}: {spoken(own)}" for key in keys if (own := getattr(self, key)) != getattr(other, key))
 
     def but(self, **changes: Any) -> Self:
-        """A changed protocol is another protocol, so its name says what changed. None changes nothing."""
-        changes = {key: value for key, value in changes.items() if value not in (None, getattr(self, key))}
+        """A changed protocol is another protocol, so its name says what changed."""
+        changes = {key: tuple(value) if isinstance(value, list) else value for key, value in changes.items()}
+        changes = {key: value for key, value in changes.items() if value != getattr(self, key)}
         suffix = "".join(f"+{key}={spoken(value)}" for key, value in changes.items())
         return replace(self, name=self.name + suffix, **changes)

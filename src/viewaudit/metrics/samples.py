@@ -11,6 +11,8 @@ from viewaudit.data.exact_images import canonical
 from viewaudit.errors import UserError
 from viewaudit.threads import ordered_map
 
+LOWEST_REFERENCE = -0.15  # resizing can ring about this far. Beyond it, black is likely to be -1
+
 
 class Sample(NamedTuple):
     name: str  # what comes before its last slash is its folder: an object or a scene
@@ -18,6 +20,7 @@ class Sample(NamedTuple):
     reference: np.ndarray
     labels: tuple[str, ...]  # for messages: of each prediction, and then of the reference
     digests: tuple[str, ...]  # likewise, SHA-256
+    overshoots: bool  # some value lies outside [0, 1]
 
 
 def make_sample(name: str, images: Sequence[np.ndarray], labels: Sequence[str], digests: Sequence[str]) -> Sample:
@@ -25,7 +28,11 @@ def make_sample(name: str, images: Sequence[np.ndarray], labels: Sequence[str], 
     for image, label in zip(images[1:-1], labels[1:], strict=False):
         if image.shape[:2] != images[0].shape[:2]:
             raise UserError(f"{labels[0]} and {label} differ in size. Scores at different sizes are never compared.")
-    return Sample(name, tuple(images[:-1]), images[-1], tuple(labels), tuple(digests))
+    spans = [(0, 1) if image.dtype == np.uint8 else (image.min(), image.max()) for image in images]
+    if spans[-1][0] < LOWEST_REFERENCE:
+        raise UserError(f"{labels[-1]} goes down to {spans[-1][0]:.3g}. Floats must run from 0 to 1.")
+    overshoots = any(low < 0 or high > 1 for low, high in spans)
+    return Sample(name, tuple(images[:-1]), images[-1], tuple(labels), tuple(digests), overshoots)
 
 
 def array_samples(rows: Iterable[Sequence[ArrayLike]]) -> Iterator[Sample]:

@@ -12,7 +12,7 @@ from viewaudit.errors import UserError
 from viewaudit.metrics.records import Protocol
 
 P = TypeVar("P", bound=Protocol)
-HIGHER_IS_BETTER = "psnr", "ssim", "fscore", "iou"
+HIGHER_IS_BETTER = "psnr", "ssim", "fscore", "iou", "retrieved"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def wanted_cells(protocols: Sequence[P], metrics: Iterable[str], family: Callabl
         (protocol, metric)
         for protocol in protocols
         for metric, own in families.items()
-        if len(protocols) == 1 or own in protocol.metrics
+        if len(protocols) == 1 or own in map(family, protocol.metrics)
     ]
     if lacking := [metric for metric in families if all(metric != own for _, own in cells)]:
         raise UserError(f"None of these protocols reports {lacking[0]}.")

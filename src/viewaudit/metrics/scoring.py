@@ -13,7 +13,7 @@ from viewaudit.metrics import bootstrap
 from viewaudit.metrics.feature_kinds import DISTANCES, FEATURES, distance_name
 from viewaudit.metrics.image_choices import PAIR_METRICS, ImageProtocol, family
 from viewaudit.metrics.measuring import ErrorRule, FeatureRule, LpipsRule, Measure, Measurements, Rule, measure
-from viewaudit.metrics.pixels import SsimRule
+from viewaudit.metrics.pixels import SsimRule, psnr_from_error
 from viewaudit.metrics.preparation import background_colour
 from viewaudit.metrics.protocols import DEFAULT_PROTOCOL
 from viewaudit.metrics.records import spoken
@@ -63,21 +63,18 @@ class _Mean(NamedTuple):
         return float(self.finish(np.average(self.terms, weights=self.weights)))
 
 
-def _decibels(error: Any) -> Any:
-    with np.errstate(divide="ignore"):
-        return -10 * np.log10(error)
-
-
 def _psnr(protocol: ImageProtocol, measured: np.ndarray, weights: np.ndarray) -> _Mean:
     errors, lowest, highest = measured[:, :3], measured[:, 3:4], measured[:, 4:]
     pooled = protocol.psnr_of == "pooled error"
     if protocol.psnr_range:
         errors = errors * ((protocol.values[1] - protocol.values[0]) / protocol.psnr_range) ** 2
     else:
-        spread = highest.max() - lowest.min() if pooled else highest - lowest
+        spread = highest.max() if pooled else highest - lowest  # torchmetrics' running minimum started at 0
         errors = errors / np.where(spread > 0, spread, 1) ** 2
-    items = _decibels(errors).mean(axis=1) if protocol.psnr_of == "channels" else _decibels(errors.mean(axis=1))
-    return _Mean(items, errors.mean(axis=1), weights, _decibels) if pooled else _Mean(items, items, weights)
+    items = (
+        psnr_from_error(errors).mean(axis=1) if protocol.psnr_of == "channels" else psnr_from_error(errors.mean(axis=1))
+    )
+    return _Mean(items, errors.mean(axis=1), weights, psnr_from_error) if pooled else _Mean(items, items, weights)
 
 
 def _identical_note(items: np.ndarray, measured: np.ndarray) -> str:
@@ -163,7 +160,7 @@ def score_cells(
                     mean, fields = _pair_fields((protocol, metric), measured, method, subset, not brief)
                     subset.means.append((method, index, mean))
             if "value" in fields:
-                notes = fields.get("note"), found.transparent and protocol.alpha != "drop" and f"over {colour}"
+                notes = fields.get("note"), f"over {colour}" * (found.transparent and protocol.alpha != "drop")
                 fields |= {"n": len(subset.names), "note": "; ".join(filter(None, notes))}
             scores[method].append(Score(protocol.name, name, choices=choices, inputs=inputs, **fields))
     for subset in () if brief else subsets.values():

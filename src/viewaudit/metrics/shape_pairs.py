@@ -1,6 +1,7 @@
 """Two shapes under protocols: placed, sampled and compared. What protocols share is done once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from viewaudit.metrics.shape_protocols import DEFAULT_SHAPE_PROTOCOL, FRAME, POI
 from viewaudit.metrics.shapes import Distances, chamfer_of, fscore_of, nearest_distances, visible_points, volume_iou
 
 T = TypeVar("T")
-ICP_STARTS = 3
+ICP_STARTS = REFITS = 3
 BATCHES = 20
 
 
@@ -35,8 +36,13 @@ def placed(prediction: Mesh, reference: Mesh, protocol: ShapeProtocol) -> tuple[
         by = {"each": own, "together": given}.get(protocol.normalise)
         return _normalised(own, by, protocol.unit) if by else own
 
-    if protocol.align in ("none", "icp"):
-        return alignment.icp(posed(), reference, scaled=False)[1] if protocol.align == "icp" else posed(), reference
+    if protocol.align == "none":
+        return posed(), reference
+    if protocol.align == "icp":
+        fitted = alignment.icp(posed(), reference, scaled=False)[1]
+        for _ in range(REFITS * (protocol.normalise == "each")):  # a turned shape has another box
+            fitted = alignment.icp(_normalised(fitted, fitted, protocol.unit), reference, scaled=False)[1]
+        return fitted, reference
     frames = np.eye(3)[None] if protocol.align == "axes" else alignment.spins()
     rotations = alignment.ranked_rotations(prediction, reference, frames)
     if protocol.align != "similarity":
@@ -101,10 +107,9 @@ class ShapePair:
     def value(self, protocol: ShapeProtocol, metric: str) -> float:
         if shape_family(metric) != "iou":
             return _from_distances(self._distances(protocol), protocol, metric)
-        grid = protocol.iou_resolution, protocol.iou_half_side, protocol.iou_of == "shell"
-        return self._once(
-            "iou", protocol, [*protocol.choices(metric)], lambda: volume_iou(*self._placed(protocol), *grid)
-        )
+        (first, second), shell = self._placed(protocol), protocol.iou_of == "shell"
+        iou = partial(volume_iou, first, second, protocol.iou_resolution, protocol.iou_half_side, shell)
+        return self._once("iou", protocol, [*protocol.choices(metric)], iou)
 
     def floor(self, protocol: ShapeProtocol, metric: str) -> float | None:
         """IoU samples nothing, and so has none."""

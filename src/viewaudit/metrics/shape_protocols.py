@@ -66,6 +66,9 @@ class ShapeProtocol(Protocol):
         for key in ("scale", "chamfer_factor", "threshold", "fscore_factor", "iou_half_side"):
             self.require("positive", getattr(self, key) is None or 0 < getattr(self, key) < math.inf, key)
 
+    def reports(self, metric: str) -> bool:
+        return shape_family(metric) in map(shape_family, self.metrics)
+
     def choices(self, metric: str) -> dict[str, Any]:
         chosen = {key: getattr(self, key) for key in _CHOICES[shape_family(metric)]}
         return chosen | ({"threshold": float(metric.split("-")[1])} if "-" in metric else {})

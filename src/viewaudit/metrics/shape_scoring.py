@@ -30,7 +30,7 @@ class ShapeSample(NamedTuple):
 def file_samples(paths: Sequence[Path], prediction_up: str = "z", reference_up: str = "z") -> Iterator[ShapeSample]:
     """Files, or folders of them, with the reference last."""
     if all(path.is_dir() for path in paths):
-        rows = pair_files(paths, [find_named(path, "shape", SHAPE_SUFFIXES) for path in paths]).files
+        rows = pair_files(paths, [find_named(path, "shape", SHAPE_SUFFIXES) for path in paths])
     elif folders := [path for path in paths if path.is_dir()]:
         raise UserError(f"{folders[0]} is a folder, but not all the others are. Give only files, or only folders.")
     else:
@@ -53,7 +53,7 @@ class _Item(NamedTuple):
 
 
 def _item(pair: ShapePair, protocol: ShapeProtocol, metric: str, brief: bool) -> _Item:
-    if shape_family(metric) not in protocol.metrics:
+    if not protocol.reports(metric):
         return _Item(np.nan)
     floor, cloud = None if brief else pair.floor(protocol, metric), pair.prediction.is_cloud or pair.reference.is_cloud
     return _Item(pair.value(protocol, metric), floor, pair.batch_values(protocol, metric), cloud)
@@ -78,7 +78,7 @@ def _interval(value: float, names: list[str], items: list[_Item]) -> dict[str, A
 
 
 def _fields(protocol: ShapeProtocol, metric: str, names: list[str], items: list[_Item], brief: bool) -> dict[str, Any]:
-    if shape_family(metric) not in protocol.metrics:
+    if not protocol.reports(metric):
         return {"note": f"This protocol has no {shape_family(metric)}."}
     values = dict(zip(names, (item.value for item in items), strict=True))
     if undefined := [name for name, value in values.items() if not np.isfinite(value)]:
@@ -88,7 +88,8 @@ def _fields(protocol: ShapeProtocol, metric: str, names: list[str], items: list[
     variance = sum(item.batches.var(ddof=1) / BATCHES for item in items if item.batches is not None)
     fields = {"value": value, "n": len(items), "items": values, "note": note, "noise": variance**0.5 / len(items)}
     if floors := [item.floor for item in items if item.floor is not None]:
-        fields |= {"floor": float(np.mean(floors)), "floor_of": "the reference against its own resampling"}
+        of = "its own resampling" if protocol.points != "vertices" else "other points of its surface, as if remeshed"
+        fields |= {"floor": float(np.mean(floors)), "floor_of": f"the reference against {of}"}
     return fields | ({} if brief else _interval(value, names, items))
 
 

@@ -1,5 +1,6 @@
 """The single changes to a protocol that `explain` tries: known mistakes, and choices that papers leave unstated."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from viewaudit.metrics.feature_kinds import FEATURES, LAYERS
@@ -47,7 +48,9 @@ IMAGE_CHANGES = (
     _mistake("features scaled to unit length", unit_features=True),
     _choice("the first image of each folder left out", skip=1),
     _choice("the first ten images of each folder left out", skip=10),
+    _choice("the prediction clamped", clamp=True),
     _choice("the prediction not clamped", clamp=False),
+    _choice("both images shrunk to 256 pixels", size=256),
     *(_choice(f"a {colour} background", background=colour) for colour in ("white", "black", "nerfstudio")),
     _choice("alpha blended", alpha="blend"),
     _choice("only pixels with no alpha replaced", alpha="replace"),
@@ -58,7 +61,6 @@ IMAGE_CHANGES = (
     _choice("colours fitted to the reference", colour_fit="quadratic"),
     _choice("the right half only", region="right half"),
     _choice("cropped to the object", region="object box"),
-    _choice("the object's pixels only", region="mask"),
     _choice("luma only", colour="luma"),
     _choice("averaged over all images", average="images"),
     _choice("averaged within each folder first", average="folders"),
@@ -96,9 +98,15 @@ SHAPE_CHANGES = (
 )
 
 
-def changes_to(protocol: Protocol) -> list[Change]:
+def _all_changes(protocol: Protocol, metric: str) -> list[Change]:
     if not isinstance(protocol, ImageProtocol):
         return list(SHAPE_CHANGES)
     network, _ = FEATURES[protocol.features]
     layers = [_mistake(f"the network's {own} layer", features=f"{network}-{own}") for own in LAYERS[network]]
-    return [*IMAGE_CHANGES, *layers]
+    return [*IMAGE_CHANGES, *layers, *[_choice("the object's pixels only", region="mask")] * (metric == "psnr")]
+
+
+def variations(protocol: Protocol, metric: str) -> list[tuple[Change, Protocol]]:
+    """Each change that can move this metric, with the protocol that it gives."""
+    changed = ((own, replace(protocol, **own.fields)) for own in _all_changes(protocol, metric))
+    return [(change, own) for change, own in changed if own.choices(metric) != protocol.choices(metric)]

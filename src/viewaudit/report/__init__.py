@@ -37,7 +37,7 @@ def _read(path: Path, out: Path) -> tuple[Manifest, bool]:
 
 def write_report(out: Path = Path(), profile: str | None = None) -> tuple[Path, str]:
     """Returns the file, and in words what it is about. With no finished profile, that is the committed `laptop`."""
-    manifest, committed = _read(_find_manifest(require_folder(out, "output") if profile else out, profile), out)
+    manifest, committed = _read(_find_manifest(require_folder(out, "output"), profile), out)
     for run in manifest.runs.values():
         if hash_json(run.values) != run.record["values_sha256"]:
             raise UserError(f"The values in {run.folder} were changed after the run. Run the profile again.")
