@@ -21,7 +21,7 @@ def compare(network: lpips.LPIPS, count: int, side: int) -> None:
             structural_similarity(first, second, data_range=1, channel_axis=2, gaussian_weights=True)
             network(*(torch.from_numpy(image).permute(2, 0, 1)[None] for image in (first, second)), normalize=True)
 
-    own, baseline = median_milliseconds(lambda: score_images(pairs), libraries, rounds=3)
+    own, baseline = median_milliseconds(lambda: score_images(pairs, brief=True), libraries, rounds=3)
     print(f"{count:3} pairs at {side:3} px: {own:6.0f} ms against {baseline:6.0f} ms, ratio {own / baseline:.2f}")
 
 

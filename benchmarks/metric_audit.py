@@ -81,7 +81,7 @@ def peak_megabytes(*arguments: object) -> float:
     return peak / 1e6
 
 
-def from_files(images: list[list[np.ndarray]]) -> None:
+def from_files(kind: str, images: list[list[np.ndarray]]) -> None:
     with tempfile.TemporaryDirectory() as root:
         folders, count, peaks = [Path(root, side) for side in ("pred", "gt")], len(images[0]), []
         for start, stop in (0, count // 2), (count // 2, count):
@@ -89,7 +89,7 @@ def from_files(images: list[list[np.ndarray]]) -> None:
                 for index in range(start, stop):
                     write_image(folder / f"{index}.png", own[index])
             peaks.append(peak_megabytes("score", *folders, "--protocol", "all", "--metrics", "psnr,ssim"))
-        compare_protocols("from PNG files, with floors and intervals", *folders, brief=False)
+        compare_protocols(f"from {kind} PNG files, with floors and intervals", *folders, brief=False)
         print(f"  Peak memory of the command: {peaks[0]:.0f} MB for half of the pairs, {peaks[1]:.0f} MB for all")
 
 
@@ -111,8 +111,10 @@ if __name__ == "__main__":
         compare_ssim(sides)
         compare_protocols("of uint8 arrays", *sides)
         compare_protocols("of uint8 arrays, with floors and intervals", *sides, brief=False)
-        from_files(sides)
+        from_files("RGB", sides)
         # Rounding, truncating and neither then give three different images.
         compare_protocols("of float predictions", [own / np.float32(255.5) for own in sides[0]], sides[1])
         soft = np.random.default_rng(0).integers(250, 256, size[1:], np.uint8)
-        compare_protocols("of RGBA references", sides[0], [np.dstack([own, soft]) for own in sides[1]])
+        sides[1] = [np.dstack([own, soft]) for own in sides[1]]
+        compare_protocols("of RGBA references", *sides)
+        from_files("RGBA", sides)

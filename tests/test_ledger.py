@@ -12,11 +12,13 @@ from viewaudit.audit.claims import verdict_rows
 from viewaudit.audit.ledger import claim_verdict, ledger_rows, ledger_table
 from viewaudit.audit.ledger_entries import ENTRIES
 from viewaudit.audit.manifest import Manifest
+from viewaudit.audit.protocol_tables import frechet_table
 from viewaudit.audit.published import all_cells, published_table
 from viewaudit.audit.publishing import committed_laptop
 from viewaudit.audit.spotless_plan import FULL, MAIN
 from viewaudit.audit.spotless_tables import spotless_tables
 from viewaudit.audit.workbook import open_workbook
+from viewaudit.audit.zero123_tables import published_beside
 from viewaudit.data.images import write_image
 from viewaudit.errors import UserError
 
@@ -159,6 +161,16 @@ def test_rivals_renders_are_scored_from_files_and_decide_s13(tiny_scene, tmp_pat
     write_image(tmp_path / "renders" / source.files.name / f"{view.name}.png", np.zeros((9, 9)))
     with pytest.raises(UserError, match="is 9×9"):
         spotless_study.rival_runs(book)
+
+
+def test_only_the_fid_network_fills_the_published_fid_row():
+    runs = committed_laptop().others
+    fids = published_beside("zero123_views", runs).where(metric="fid").rows
+    assert fids.measured.isna().all()
+    record = runs["frechet"].record | {"config": runs["frechet"].config | {"network": "inception"}}
+    table = published_beside("zero123_views", runs | {"frechet": replace(runs["frechet"], record=record)})
+    standard = frechet_table(runs["frechet"]).rows.iloc[0]
+    assert table.where(metric="fid", method="SJC-I").rows.measured.item() == standard["SJC-I"]
 
 
 def test_the_known_discrepancies_come_out_of_the_arithmetic():

@@ -23,6 +23,7 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="viewaudit")
     except (UserError, NotebookError, OSError) as error:

@@ -37,7 +37,7 @@ class Explanation:
     value: float
     tolerance: float
     tried: list[Candidate]
-    untried: dict[str, int]  # how many candidates could not be computed, by reason
+    untried: dict[str, list[str]]  # the protocols and changes that could not be computed, by reason
 
     @property
     def matches(self) -> list[Candidate]:
@@ -53,20 +53,23 @@ class Explanation:
         plain = sum(not own.change for own in self.matches)
         changed = sum(bool(own.change) and not own.needless for own in self.matches)
         protocols = sum(not own.change for own in self.tried)
-        scope = f"{protocols} protocols and {len(self.tried) - protocols} single changes to them"
+        changes = len(self.tried) - protocols
         if self.matches:
-            lines = [f"Of {scope}, {plain} protocols give {target}, and {changed} changes make another do so."]
+            lines = [f"Protocols that give {target}: {plain} of {protocols}."]
+            lines.append(f"Single changes that make another protocol give it: {changed} of {changes}.")
             if noise := max(own.score.noise for own in self.matches):
                 lines.append(
                     f"Points are drawn at random, so a match may be up to {NOISE_MARGIN * noise:.2g} further off."
                 )
             lines.append(NOT_PROOF)
         else:
-            lines = [f"Nothing explains {target}: none of {scope} gives it."]
+            lines = [f"Nothing explains {target}: no protocol of {protocols}, and no single change of {changes}."]
             lines.append(
                 "The images, the split or the model may differ, or the protocol may be one that was not tried."
             )
-        return "\n".join(lines + [f"{count} more could not be tried. {why}" for why, count in self.untried.items()])
+        return "\n".join(
+            lines + [f"Not tried: {', '.join(dict.fromkeys(own))}. {why}" for why, own in self.untried.items()]
+        )
 
 
 def printed_value(printed: str | float) -> tuple[float, float]:
@@ -90,10 +93,10 @@ def explain(
         variants += [(protocol.name, change.kind, change.label, own) for change, own in variations(protocol, metric)]
     scores = scorer([own for *_, own in variants])
     require_values(scores[: len(protocols)], alone=True)
-    tried, matching, untried = [], set(), dict[str, int]()
+    tried, matching, untried = [], set(), dict[str, list[str]]()
     for (name, kind, change, _), score in zip(variants, scores, strict=True):
         if score.value is None:
-            untried[score.note] = untried.get(score.note, 0) + 1
+            untried.setdefault(score.note, []).append(change or name)
             continue
         matches = abs(score.value - value) <= tolerance + LIBRARY_ERROR * abs(value) + NOISE_MARGIN * score.noise
         tried.append(Candidate(name, kind, change, score, matches, needless=name in matching))

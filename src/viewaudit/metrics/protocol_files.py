@@ -21,7 +21,7 @@ def _from_settings(settings: Any, named: Mapping[str, P], path: Path) -> P:
         raise UserError(f"{path} must hold keys and values, such as `base: viewaudit`, or a list of such protocols.")
     base = choose("base protocol", str(settings.get("base", "viewaudit")), named)
     own = {key: value for key, value in settings.items() if key != "base"}
-    own |= {key: str(own[key]) for key in ("name", "library") if key in own}
+    own |= {key: str(own[key]) for key in ("name", "library") if own.get(key) is not None}
     if unknown := [key for key in own if key not in asdict(base)]:
         raise unknown_name(f"key in {path}:", str(unknown[0]), ["base", *asdict(base)])
     try:
