@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from viewaudit.audit.table_files import Table, write_table
+from viewaudit.metrics.scores import named_hashes
 
 _KEYS = "protocol", "metric", "method"
 
@@ -20,12 +21,7 @@ def score_table(rows: list[dict[str, Any]]) -> Table:
         f"low and high bound a 95 percent bootstrap interval over {own}" for own in frame.resampled.unique() if own
     ]
     words += [f"for {', '.join(own.metric.unique())} the floor is {of}" for of, own in frame.groupby("floor_of") if of]
-    hashes = dict.fromkeys(
-        f"SHA-256 of the {kind}{f' of {method}' * bool(method and kind == 'predictions')} {digest}"
-        for row in rows
-        for method in [row.get("method")]
-        for kind, digest in row["inputs"].items()
-    )
+    hashes = [f"SHA-256 of {name}: {digest}" for name, digest in named_hashes(rows).items()]
     shown = shown.astype({"rank": "Int64"} if "rank" in shown else {})
     return Table("Scores", shown, {"measured": "; ".join([*words, *hashes])}, precise=True)
 

@@ -24,16 +24,13 @@ def print_grid(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> None:
 
 
 def _footer(rows: list[dict[str, Any]]) -> Iterable[str]:
+    from viewaudit.metrics.scores import named_hashes
+
     for key, opening in {"resampled": "Intervals are 95 % bootstraps over", "floor_of": "The floor is"}.items():
         for words in dict.fromkeys(row[key] for row in rows if row.get(key)):
             metrics = dict.fromkeys(row["metric"] for row in rows if row.get(key) == words)
             yield f"{opening} {words} ({', '.join(metrics)})."
-    hashes = {
-        row.get("method", kind) if kind == "predictions" else kind: digest
-        for row in rows
-        for kind, digest in row.get("inputs", {}).items()
-    }
-    yield from (f"SHA-256 of {name}: {digest}" for name, digest in hashes.items())
+    yield from (f"SHA-256 of {name}: {digest}" for name, digest in named_hashes(rows).items())
 
 
 def print_scores(rows: list[dict[str, Any]], as_json: bool) -> None:

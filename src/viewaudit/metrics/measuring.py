@@ -169,10 +169,10 @@ class _Pass:
 
     def pixel_row(self, sample: Sample) -> tuple[Sample, np.ndarray]:
         """[measures, methods, ERROR_WIDTH]."""
-        planner = self.on_pixels
+        planner, flat = self.on_pixels, dict[Any, np.ndarray]()
         row = np.zeros((len(planner.measures), len(sample.predictions) + self.with_blank, ERROR_WIDTH))
         for preparation, calls in planner.plan(sample, self.found.drawn_on).items():
-            prepared = self._attempt(planner, calls, prepare, sample, preparation, self.with_blank)
+            prepared = self._attempt(planner, calls, prepare, sample, preparation, self.with_blank, flat)
             for call in calls if prepared else ():
                 if (values := self._attempt(planner, [call], _pixel_values, prepared, call.rules)) is not None:
                     row[call.measures] = np.asarray(values)[call.sources]
@@ -184,7 +184,7 @@ class _Pass:
             calls = [own for own in planned if any(planner.measures[i] not in self.found.reasons for i in own.measures)]
             if not calls:
                 continue
-            prepared = [self._attempt(planner, calls, prepare, own, preparation, self.with_blank) for own in batch]
+            prepared = [self._attempt(planner, calls, prepare, own, preparation, self.with_blank, {}) for own in batch]
             if not all(prepared):
                 continue
             # A crop to the object gives each image its own size.

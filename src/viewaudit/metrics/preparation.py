@@ -2,7 +2,7 @@
 
 import io
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -188,13 +188,15 @@ def _in_region(images: list[np.ndarray], sample: Sample, rule: Preparation) -> t
     return [image * mask for image in cropped], float(mask.mean()) if rule.region == "mask" else 1.0
 
 
-def prepare(sample: Sample, rule: Preparation, with_blank: bool = False) -> Prepared:
+def prepare(sample: Sample, rule: Preparation, with_blank: bool, flat: dict[Any, np.ndarray]) -> Prepared:
+    """`flat` keeps this sample's images over their backgrounds, for its other preparations."""
     size = _scored_size(sample, rule.size)
 
     def finished(image: np.ndarray, clamp: bool, bits: str) -> np.ndarray:
-        if clamp and sample.overshoots and image.dtype != np.uint8:
-            image = image.clip(0, 1)
-        return quantised(resized(flattened(image, rule.background, rule.alpha), size, rule.resize), bits)
+        if (key := (id(image), clamp, rule.background, rule.alpha)) not in flat:
+            clipped = image.clip(0, 1) if clamp and sample.overshoots and image.dtype != np.uint8 else image
+            flat[key] = flattened(clipped, rule.background, rule.alpha)
+        return quantised(resized(flat[key], size, rule.resize), bits)
 
     predictions = [finished(image, rule.clamp, rule.prediction_bits) for image in sample.predictions]
     reference = finished(sample.reference, True, rule.reference_bits)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
@@ -53,12 +53,7 @@ class Ranking:
                 distinct = len({tuple(score.value for score in cell.values()) for cell in cells})
                 scope = f"all {len(cells)} protocols ({distinct} distinct result{'s' * (distinct > 1)})"
                 lines.append(f"{metric}: the ranking survives {scope}: {', '.join(cells[0])}.")
-                lines += [
-                    f"  The lead of {first} over {second} is {'not always clear of chance' if any(leads) else 'nil'}."
-                    for first, second in pairwise(cells[0])
-                    for leads in [[_lead(cell[first], cell[second]) for cell in cells]]
-                    if not all(_is_clear(cell[first], cell[second]) for cell in cells)
-                ]
+                lines += _weak_leads(cells)
         unranked = Counter((score.metric, score.note) for score in self.missing)
         lines += [f"{metric}: not ranked under {count} protocols. {why}" for (metric, why), count in unranked.items()]
         return "\n".join(lines)
@@ -75,6 +70,15 @@ def _is_clear(first: Score, second: Score) -> bool:
         return False
     low, high = bounds(first.value - second.value, first.draws - second.draws, first.units)
     return low > 0 or high < 0
+
+
+def _weak_leads(cells: Sequence[Mapping[str, Score]]) -> Iterator[str]:
+    for first, second in pairwise(cells[0]):
+        pairs = [(cell[first], cell[second]) for cell in cells]
+        if not any(_lead(*pair) for pair in pairs):
+            yield f"  {first} and {second} tie."
+        elif not all(_is_clear(*pair) for pair in pairs):
+            yield f"  The lead of {first} over {second} is not always clear of chance."
 
 
 def _require_comparable(cell: Mapping[str, Score]) -> None:

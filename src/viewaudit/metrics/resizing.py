@@ -29,6 +29,8 @@ def resized(image: np.ndarray, size: tuple[int, int], kind: str) -> np.ndarray:
     if kind not in _PILLOW:
         centre = 0.5 if kind == "aliased" else 0
         return _interpolated(_interpolated(to_float(image), size[0], centre), size[1], centre)
+    if image.dtype == np.uint8 and image.shape[2] == 3:  # the same result, in half the time
+        return np.asarray(Image.fromarray(image).resize(size[::-1], _PILLOW[kind]))
     planes = (Image.fromarray(plane).resize(size[::-1], _PILLOW[kind]) for plane in np.moveaxis(image, 2, 0))
     result = np.stack([np.asarray(plane) for plane in planes], axis=2)
     return result if result.dtype == np.uint8 else result.clip(0, 1)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -52,6 +52,15 @@ def input_hashes(names: Sequence[str], digests: Sequence[Sequence[str]]) -> list
         for column in zip(*digests, strict=True)
     )
     return [{"predictions": own, "references": true} for own in methods]
+
+
+def named_hashes(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """The inputs' hashes in rows of scores. A ranking's predictions go by their method."""
+    return {
+        row.get("method", kind) if kind == "predictions" else kind: digest
+        for row in rows
+        for kind, digest in row.get("inputs", {}).items()
+    }
 
 
 def wanted_cells(protocols: Sequence[P], metrics: Iterable[str], family: Callable[[str], str]) -> list[tuple[P, str]]:
