@@ -15,7 +15,7 @@ MAY_IMPORT = {
     "spotless": {*LOWER, "splatting"},
     "plots": LOWER,
     "audit": {*LOWER, "runs", "zero123", "splatting", "spotless"},
-    "report": {"runs", "audit", "plots"},
+    "report": {"metrics", "runs", "audit", "plots"},
 }
 
 

@@ -96,7 +96,14 @@ def test_the_papers_kind_of_models_data_and_rival_outputs_give_its_tables(tmp_pa
     assert (tuned.config["training"]["rate"], load_model(tuned.folder / MODEL).config.image_size) == (1e-4, 64)
     assert (tuned.config["objects"], tuned.config["renders"]["folders"]) == (1, 1)  # the other is for validation
     unmeshed = open_workbook("quick", tmp_path / "out", {"objects.folder": data / "views"})
-    assert zero123_study.planned_roles(unmeshed) == ["views", "baselines", "protocols", "sampling"]
+    assert zero123_study.planned_roles(unmeshed) == [
+        "views",
+        "baselines",
+        "protocols",
+        "rankings",
+        "frechet",
+        "sampling",
+    ]
     recipes = [field_recipe(book, made, name) for name in (OURS, plan.BOTH, plan.TENFOLD)]
     assert (recipes[0], recipes[2].near_view) == (recipes[1], 1e5)
     (data / "mcc" / "v1.0.npy").unlink()
