@@ -113,7 +113,7 @@ def test_a_cloud_is_the_same_in_every_format(tmp_path, viewaudit):
         np.testing.assert_allclose(read_shape(file).vertices, points, atol=1e-6)
     scores = json.loads(viewaudit("score-mesh", files[0], files[1], "--json")[1])
     assert {row["metric"]: row["value"] for row in scores} == pytest.approx({"chamfer": 0, "fscore": 1, "iou": 1})
-    assert "cloud" in scores[1]["note"]
+    assert "cloud" in scores[-1]["note"]
     with pytest.raises(UserError, match="no output for the object 'cup'"):
         find_shapes(tmp_path, "cup")
     np.savez(tmp_path / "other.npz", points=points)
