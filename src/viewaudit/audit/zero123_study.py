@@ -185,20 +185,20 @@ def _methods_of(run: Run) -> tuple[str, ...]:
     return tuple(dict.fromkeys(run.values["items"]["method"]))
 
 
-def rescored_views(book: Workbook, run: Run | None = None) -> Run:
-    run = run or views(book)
+def rescored_views(book: Workbook) -> Run:
+    run = views(book)
     config = rescoring.Rescoring(run.folder / "views", (OURS,), trunk_file("vgg"), _drawn_with(run))
     return book.store.run(rescoring.rescore, config)
 
 
-def ranked_views(book: Workbook, run: Run | None = None) -> Run:
-    run = run or baseline_views(book)
+def ranked_views(book: Workbook) -> Run:
+    run = baseline_views(book)
     config = rescoring.Rescoring(run.folder / "views", _methods_of(run), trunk_file("vgg"), _drawn_with(run))
     return book.store.run(rescoring.rankings, config)
 
 
-def frechet_distances(book: Workbook, row: Run | None = None, more: Run | None = None) -> Run:
-    row, more, network = row or baseline_views(book), more or views(book), book.profile.zero123.frechet_network
+def frechet_distances(book: Workbook) -> Run:
+    row, more, network = baseline_views(book), views(book), book.profile.zero123.frechet_network
     config = frechet_hypotheses.FrechetStudy(
         row.folder / "views", _methods_of(row), more.folder / "views", network, network_file(network), _drawn_with(row)
     )

@@ -7,7 +7,6 @@ from viewaudit.audit.publishing import LAPTOP_RECORDS, committed_laptop
 from viewaudit.errors import UserError, require_folder, unknown_name
 from viewaudit.files import write_text
 from viewaudit.report.page import render
-from viewaudit.runs.fingerprints import hash_json
 from viewaudit.runs.profiles import load_profile
 from viewaudit.runs.store import RunStore
 
@@ -39,7 +38,7 @@ def write_report(out: Path = Path(), profile: str | None = None) -> tuple[Path, 
     """Returns the file, and in words what it is about. With no finished profile, that is the committed `laptop`."""
     manifest, committed = _read(_find_manifest(require_folder(out, "output"), profile), out)
     for run in manifest.runs.values():
-        if hash_json(run.values) != run.record["values_sha256"]:
+        if not run.values_match_hash():
             raise UserError(f"The values in {run.folder} were changed after the run. Run the profile again.")
     subject = "the laptop runs that ship with viewaudit" if committed else f"the profile {manifest.profile}"
     write_text(out / REPORT, render(manifest, subject))

@@ -44,6 +44,9 @@ class Run:
     def values(self) -> dict[str, Any]:
         return self.record["values"]
 
+    def values_match_hash(self) -> bool:
+        return self.record["values_sha256"] == hash_json(self.values)
+
     def is_whole(self) -> bool:
         artefacts = {self.folder / name: digest for name, digest in self.record["artefacts"].items()}
         return all(path.exists() and hash_path(path) == digest for path, digest in artefacts.items())
@@ -73,7 +76,7 @@ class RunStore:
     def _finished(self, name: str) -> Run | None:
         try:
             run = self.read(name)
-            return run if run.record["values_sha256"] == hash_json(run.values) and run.is_whole() else None
+            return run if run.values_match_hash() and run.is_whole() else None
         except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
             return None
 
