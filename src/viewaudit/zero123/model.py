@@ -106,11 +106,17 @@ class ViewModel(nn.Module):
     ) -> Tensor:
         """`noise` [B, 1 or 2, C, h, w] is the diffusion's, then the VAE's. `draws` [B] decide condition dropout."""
         clean = self.codec.encode(targets, noise[:, -1])
+        return self.latent_loss(self.read(sources), clean, moves, timesteps, noise[:, 0], draws)
+
+    def latent_loss(
+        self, source: Source, clean: Tensor, moves: Tensor, timesteps: Tensor, noise: Tensor, draws: Tensor
+    ) -> Tensor:
+        """For the targets' latents `clean` and `noise`, both [B, C, h, w]."""
         alpha_bar = self.alpha_bars[timesteps, None, None, None]
-        condition = self.condition(self.read(sources), moves, *kept_conditions(draws))
-        predicted = self.predict(schedule.add_noise(clean, noise[:, 0], alpha_bar), timesteps, condition)
+        condition = self.condition(source, moves, *kept_conditions(draws))
+        predicted = self.predict(schedule.add_noise(clean, noise, alpha_bar), timesteps, condition)
         if self.config.predicts == "noise":
-            return ((predicted - noise[:, 0]) ** 2).mean()
+            return ((predicted - noise) ** 2).mean()
         return ((predicted - clean) ** 2 / (1 - alpha_bar).clamp(min=0.1)).mean()
 
     def guidance_conditions(self, source: Source, moves: Tensor) -> Condition:

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from viewaudit.cuda_graph import GraphedStep
 from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews
 from viewaudit.devices import keep_freed_memory, step_generator
 from viewaudit.errors import require_positive
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
-from viewaudit.zero123.cuda_graph import GraphedStep
 from viewaudit.zero123.model import ViewModel
 from viewaudit.zero123.muon import Muon
 from viewaudit.zero123.schedule import TRAINING_STEPS
