@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from viewaudit.cli import explain, reconstruct, report, run, score, splat, views
+from viewaudit.cli import data, explain, reconstruct, report, run, score, splat, views
 from viewaudit.errors import NotebookError, UserError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     *(views.views, reconstruct.reconstruct, reconstruct.mesh, splat.splat),
 ):
     app.command()(command)
+app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
