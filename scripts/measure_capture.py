@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from viewaudit.audit.splat_runs import run_splatting
+from viewaudit.audit.splat_runs import SplatJob, run_splatting
 from viewaudit.audit.spotless_plan import FULL, variants
 from viewaudit.audit.spotless_tables import spread_table
 from viewaudit.data.capture_files import find_capture
@@ -34,5 +34,5 @@ if __name__ == "__main__":
         named = replace(files, name=f"{share:.0%} clutter")
         source = CaptureSource(named, Path(cutouts), share) if share else CaptureSource(named)
         for name, seeds in (dict.fromkeys(repeated, SEEDS) | dict.fromkeys(once, 1)).items():
-            runs[named.name, name] = [run_splatting(store, source, recipes[name], seed) for seed in range(seeds)]
+            runs[named.name, name] = run_splatting(store, [SplatJob(source, recipes[name], n) for n in range(seeds)])
     print(spread_table(files.name, COLUMNS, runs).markdown())

@@ -19,7 +19,8 @@ from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import open_workbook
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.colmap import read_capture, write_capture
-from viewaudit.runs.fingerprints import describe, hash_json
+from viewaudit.runs.file_hashes import hash_json
+from viewaudit.runs.fingerprints import describe
 from viewaudit.runs.profiles import PROFILES
 from viewaudit.splatting.training import train
 from viewaudit.spotless.recipes import build_plugins

@@ -1,7 +1,9 @@
 """Finding pretrained networks: in a folder that the user chooses, or on their hub."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,19 +31,37 @@ FID_INCEPTION = Checkpoint(
     "https://github.com/mseitzer/pytorch-fid/releases/download/fid_weights/pt_inception-2015-12-05-6726825d.pth",
     ("weights-inception-2015-12-05-6726825d.pth",),  # torch-fidelity's name for the same file
 )
+ZERO123, VARIATIONS = "cvlab/zero123-weights", "lambdalabs/sd-image-variations-diffusers"
+# Of the files that are read. The last three are reckoned from their numbers of weights.
+GIGABYTES = {VGG: 0.55, DINOV2: 0.09, CLIP_BASE: 0.61, INCEPTION_TV: 0.1, FID_INCEPTION.name: 0.1}
+GIGABYTES |= {STABLE_DIFFUSION: 5.2, VARIATIONS: 5.0, ZERO123: 15.5}
 
 
 class MissingNetworkError(UnavailableError):
     def __init__(self, name: str, filename: str, source: str) -> None:
-        super().__init__(
-            f"The network {name} is not on this machine and could not be downloaded. Get {source}, "
-            f"save it as FOLDER/{name}/{filename}, and set {FOLDER_VARIABLE}=FOLDER."
-        )
+        self.name = name
+        self.remedy = f"Get {source}, save it as FOLDER/{name}/{filename}, and set {FOLDER_VARIABLE}=FOLDER."
+        super().__init__(f"The network {name} is not on this machine and could not be downloaded. {self.remedy}")
+
+
+_only_looking = ContextVar("only_looking", default=False)
+
+
+def absence(find: Callable[[], object]) -> MissingNetworkError | None:
+    """What `find` would have to download first. Nothing is downloaded."""
+    token = _only_looking.set(True)
+    try:
+        find()
+    except MissingNetworkError as missing:
+        return missing
+    finally:
+        _only_looking.reset(token)
+    return None
 
 
 def _chosen_file(name: str, filename: str) -> Path | None:
     folder = os.environ.get(FOLDER_VARIABLE)
-    return path if folder and (path := Path(folder, name, filename)).is_file() else None
+    return path if folder and (path := Path(folder, name, filename).absolute()).is_file() else None
 
 
 def _local_file(name: str, filename: str) -> Path | None:
@@ -57,10 +77,13 @@ def hub_file(name: str, filename: str = "model.safetensors") -> Path:
 
     if known := _local_file(name, filename):
         return known
+    missing = MissingNetworkError(name, filename, f"https://huggingface.co/{name}/resolve/main/{filename}")
+    if _only_looking.get():
+        raise missing
     try:
         return Path(hf_hub_download(name, filename))
     except OSError as error:
-        raise MissingNetworkError(name, filename, f"https://huggingface.co/{name}/resolve/main/{filename}") from error
+        raise missing from error
 
 
 def checkpoint_file(checkpoint: Checkpoint) -> Path:
@@ -74,7 +97,7 @@ def checkpoint_file(checkpoint: Checkpoint) -> Path:
         if (path := _chosen_file(name, own) or cache / own).is_file():
             return path
     missing = MissingNetworkError(name, filename, url)
-    if constants.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE or _only_looking.get():
         raise missing
     try:
         cache.mkdir(parents=True, exist_ok=True)

@@ -4,10 +4,12 @@ Zero-1-to-3 never published its test objects, so no run can be in its setting.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from viewaudit.audit.claims import Comparison
+from viewaudit.audit.paper_scenes import plain_name
 from viewaudit.audit.published import published_table
+from viewaudit.audit.splat_items import capture_name
 from viewaudit.audit.spotless_plan import MAIN
 from viewaudit.runs.store import Run
 
@@ -15,15 +17,16 @@ STEPS, FACTOR = 30_000, 8
 _AUTHORS_FEATURES = "Stable Diffusion|SD/"
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
-def _follows_the_paper(run: Run) -> bool:
+def follows_the_paper(run: Run, name: str = "paper") -> bool:
     config, source = run.config, run.config["source"]
     recipe = config["recipe"]["name"], config["recipe"]["splat"]["steps"], source["files"]["factor"], source["clutter"]
     features = config["features"] is None or re.search(_AUTHORS_FEATURES, config["features"].get("label", ""))
-    return recipe == ("paper", STEPS, FACTOR, None) and bool(features)
+    return recipe == (name, STEPS, FACTOR, None) and bool(features)
+
+
+def in_own_setting(runs: Sequence[Run], scenes: Iterable[str]) -> bool:
+    captures = {plain_name(capture_name(run)) for run in runs}
+    return captures == set(map(plain_name, scenes)) and all(map(follows_the_paper, runs))
 
 
 def published_gap(runs: Mapping[tuple[str, str], Sequence[Run]], comparison: Comparison) -> float | None:
@@ -33,9 +36,6 @@ def published_gap(runs: Mapping[tuple[str, str], Sequence[Run]], comparison: Com
     sides = [(own.metric, own.method) for own in comparison.quantities if MAIN in own.scenes and not own.less]
     if len(sides) < 2 or comparison.ratio or not all(side in means for side in sides):
         return None
-    for _, method in sides:
-        own = runs.get((MAIN, method), [])
-        captures = {_plain(run.config["source"]["files"]["name"]) for run in own}
-        if captures != set(map(_plain, cells.scene)) - {"mean"} or not all(map(_follows_the_paper, own)):
-            return None
+    if not all(in_own_setting(runs.get((MAIN, method), []), set(cells.scene) - {"mean"}) for _, method in sides):
+        return None
     return means[sides[0]] - means[sides[1]]

@@ -1,12 +1,12 @@
 """Checks on a profile that need the methods, made before a long run starts rather than hours into it."""
 
-from viewaudit.audit import spotless_study, zero123_study
+from viewaudit.audit import needs, spotless_study, zero123_study
 from viewaudit.audit.experiments.objects import ObjectSet
+from viewaudit.audit.experiments.rivals import rival_pairs
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.point_clouds import find_shapes, read_shape
 from viewaudit.data.render_folders import RenderedObject, objaverse_split
 from viewaudit.errors import UserError, choose
-from viewaudit.metrics.features import network_file
 from viewaudit.runs.profiles import Objects
 from viewaudit.spotless.recipes import RECIPES
 from viewaudit.zero123.checkpoints import model_config
@@ -36,19 +36,35 @@ def _check_zero123(book: Workbook) -> None:
     if "scene-views" in zero123_study.planned_roles(book):
         scenes = zero123_study.scored_scenes(book)
         _check_objects(scenes, scenes, profile.scenes)
-    if root := profile.finetuning.folder:
+    if (root := profile.finetuning.folder) and "finetuning" in profile.parts:
         RenderedObject(root / objaverse_split(root)[0][0], "Objaverse").view(profile.finetuning.views - 1, 16)
 
 
+def _check_spotless(book: Workbook) -> None:
+    planned = spotless_study.trainings(book, spotless_study.every_extent(book)).values()
+    on_clean = {own[:2] for each in planned for own in each if own.on_clean_views}
+    for key, source in needs.found_sources(book).items():
+        if not source.read().clean and key in on_clean:
+            raise UserError(
+                f"{source.files.folder} has no photos with 'clean' in their names, which Table 1 trains on."
+            )
+    for config in spotless_study.rival_renders(book).values():
+        rival_pairs(config)
+
+
 def check_workbook(book: Workbook) -> None:
-    """Reads all of the user's data once, but of the training renders only one."""
+    """Fetches the networks, and reads all of the user's data once, but of the training renders only one."""
     profile = book.profile
     choose("recipe", profile.splatting.recipe, RECIPES)
     spotless_study.feature_choice(book)
-    spotless_study.planned_studies(book)
-    _check_zero123(book)
-    if profile.splatting.captures:
-        for source in spotless_study.sources(book):
-            source.read()
-    spotless_study.rival_runs(book)
-    network_file(profile.zero123.frechet_network)
+    if missing := needs.missing_data(book):
+        raise UserError(
+            f"The profile {profile.name} needs what {profile.data} lacks: {'; '.join(own.name for own in missing)}. "
+            "With --dry-run, this command says how to get each or go without. For your own data, set objects.folder "
+            "and splatting.captures."
+        )
+    _check_spotless(book)
+    for fetch in needs.network_finders(book):
+        fetch()
+    if "zero123" in profile.parts:
+        _check_zero123(book)

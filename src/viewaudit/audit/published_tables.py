@@ -10,11 +10,16 @@ from viewaudit.audit.table_files import Table
 IMAGE_METRICS, SHAPE_METRICS = ("psnr", "ssim", "lpips"), ("chamfer", "iou")
 INTERVALS = f"low and high bound a 95 percent interval over n units, given from {MIN_UNITS} units up"
 CAUTION = "This is not the paper's setting: compare the order of the methods, never the values"
+AS_PUBLISHED = "The scenes' names, recipe, steps, factor and features are the published ones, as far as those are known"
 
 
 def published_label(cells: pd.DataFrame) -> str:
     first, sources = cells.iloc[0], "; ".join(cells.source.unique())
     return f"{first.paper}, {first.version}, {first.table}, on {first.dataset}. Source: {sources}"
+
+
+def measured_label(setting: str, as_published: bool = False) -> str:
+    return f"here, with {setting}. {AS_PUBLISHED if as_published else CAUTION}. The columns {INTERVALS}"
 
 
 def measured_rows(items: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
@@ -23,7 +28,14 @@ def measured_rows(items: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return pd.concat(summaries, names=["metric", "method"]).rename(columns={"mean": "measured"}).reset_index()
 
 
-def beside(title: str, cells: pd.DataFrame, items: pd.DataFrame | None, metrics: Sequence[str], setting: str) -> Table:
+def beside(
+    title: str,
+    cells: pd.DataFrame,
+    items: pd.DataFrame | None,
+    metrics: Sequence[str],
+    setting: str,
+    as_published: bool = False,
+) -> Table:
     """Every published cell, then the methods that only we ran. With no items, `setting` says what a rerun needs."""
     rows = cells[["metric", "method", "value"]].rename(columns={"value": "published"})
     if items is None:
@@ -32,6 +44,6 @@ def beside(title: str, cells: pd.DataFrame, items: pd.DataFrame | None, metrics:
         measured = measured_rows(items, metrics)
         order = pd.concat([rows, measured])[["metric", "method"]].drop_duplicates()
         rows = order.merge(rows, how="left").merge(measured, how="left").astype({"n": "Int64"})
-        setting = f"here, with {setting}. {CAUTION}. The columns {INTERVALS}"
+        setting = measured_label(setting, as_published)
     grouped = pd.concat([group for _, group in rows.groupby("metric", sort=False)], ignore_index=True)
     return Table(title, grouped, {"published": published_label(cells), "measured": setting})

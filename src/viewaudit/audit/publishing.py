@@ -4,15 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 from viewaudit.audit import spotless_study, zero123_claims, zero123_tables
+from viewaudit.audit.evaluated import EVALUATED, evaluated
 from viewaudit.audit.manifest import MANIFEST, Manifest, read_manifest
-from viewaudit.audit.spotless_plan import STUDIES
+from viewaudit.audit.spotless_plan import MAIN, STUDIES
 from viewaudit.audit.spotless_tables import study_table, verdict_table
 from viewaudit.audit.statistics import MIN_UNITS
 from viewaudit.audit.table_files import Table, write_table
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import Workbook
+from viewaudit.files import to_json, write_text
 from viewaudit.runs.store import Run, RunStore
 
 LAPTOP_RECORDS = Path(__file__).with_name("laptop")
@@ -46,8 +49,7 @@ def study(book: Workbook, name: str) -> Table:
 
 def splat_verdicts(book: Workbook) -> Table:
     """The profile's own if it has the seeds for an interval, and otherwise the committed ones."""
-    sizes = book.profile.splatting
-    if sizes.seeds * (len(sizes.captures) or sizes.scenes) < MIN_UNITS:
+    if book.profile.splatting.seeds * spotless_study.capture_counts(book)[MAIN] < MIN_UNITS:
         return committed_table("spotless_verdicts")
     return verdict_table(spotless_study.all_splats(book), spotless_study.rival_runs(book))
 
@@ -104,6 +106,7 @@ def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
     tables = build_tables(manifest)
     for name, table in tables.items():
         write_table(folder / name, table)
+    write_text(folder / EVALUATED, to_json(evaluated(manifest)))
     manifest.write(folder / MANIFEST)
     return tables
 
@@ -113,10 +116,15 @@ def splat_manifest(book: Workbook) -> Manifest:
     return Manifest(book.profile.name, splats, studies, spotless_study.rival_runs(book))
 
 
-def publish_tables(book: Workbook) -> dict[str, Table]:
-    """Run whatever is still missing, then write `tables/<profile>/`."""
+def whole_manifest(book: Workbook) -> Manifest:
+    """Runs whatever is still missing. A cluster gets each run as soon as those that it needs are done."""
     from viewaudit.audit.zero123_study import all_runs
 
-    manifest = splat_manifest(book)
-    manifest = replace(manifest, others=all_runs(book) | manifest.others)
-    return write_tables(book.out / "tables" / book.profile.name, manifest)
+    papers: list[Callable[[Workbook], Any]] = [splat_manifest, all_runs]
+    manifest, views = book.store.executor.each(lambda runs_of: runs_of(book), papers)
+    return replace(manifest, others=views | manifest.others)
+
+
+def publish_tables(book: Workbook) -> dict[str, Table]:
+    """Run whatever is still missing, then write `tables/<profile>/`."""
+    return write_tables(book.out / "tables" / book.profile.name, whole_manifest(book))

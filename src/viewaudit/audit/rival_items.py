@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from viewaudit.audit.splat_items import splat_items
+from viewaudit.audit.splat_items import capture_name, splat_items
 from viewaudit.audit.spotless_plan import FULL, MAIN, RIVALS
 from viewaudit.audit.statistics import run_items
 from viewaudit.audit.table_files import RUNS
@@ -14,7 +14,7 @@ from viewaudit.runs.store import Run
 def rival_items(splats: Mapping[tuple[str, str], Sequence[Run]], others: Mapping[str, Run]) -> pd.DataFrame:
     """One row for each capture and method. A rival has one set of renders, so our seeds are averaged first."""
     rows = [
-        {"method": role.split("/")[1], "capture": run.config["source"]["files"]["name"], RUNS: run.name}
+        {"method": role.split("/")[1], "capture": capture_name(run), RUNS: run.name}
         | run_items(run).set_index("view").astype(float).mean().to_dict()
         for role, run in others.items()
         if role.startswith(f"{RIVALS}/")

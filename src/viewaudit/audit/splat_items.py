@@ -1,7 +1,7 @@
 """Splatting runs as rows of numbers, and the words that say in which setting they were measured."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -11,13 +11,25 @@ from viewaudit.audit.table_files import RUNS
 from viewaudit.data.tabletop import RARE
 from viewaudit.runs.store import Run
 
+Key = TypeVar("Key")
+
+
+def capture_name(run: Run) -> str:
+    return run.config["source"]["files"]["name"]
+
+
+def on_shared_captures(runs: Mapping[Key, Sequence[Run]]) -> dict[Key, Sequence[Run]]:
+    """A variant that several of the paper's studies use has runs on more scenes than the others of each."""
+    shared = min(map(len, runs.values()), default=0)
+    return {key: own[:shared] for key, own in runs.items()}
+
 
 def _row(run: Run) -> dict[str, Any]:
     values, views = run.values, run_items(run).set_index("view").astype(float)
     rare = views.index.str.endswith(RARE)
     leakage = {f"leakage_{kind}".removesuffix("_all"): value for kind, value in values.get("leakage", {}).items()}
     return {
-        "capture": run.config["source"]["files"]["name"],
+        "capture": capture_name(run),
         RUNS: run.name,
         **{str(metric): value for metric, value in views.mean().items()},
         **({"psnr_common": views.psnr[~rare].mean(), "psnr_rare": views.psnr[rare].mean()} if rare.any() else {}),
@@ -55,8 +67,7 @@ def splat_setting(runs: Mapping[Any, Sequence[Run]]) -> str:
     def scene(run: Run) -> str:
         (width, height), occlusion = run.values["size"], run.values["occlusion"]
         hidden = "" if occlusion is None else f", {100 * occlusion:.0f} percent occluded"
-        name = run.config["source"]["files"]["name"]
-        return f"{name} ({width}x{height}, {run.values['training_views']} views{hidden})"
+        return f"{capture_name(run)} ({width}x{height}, {run.values['training_views']} views{hidden})"
 
     recipes, seeds = [run.config["recipe"] for run in every], len({run.config["seed"] for run in every})
     names = list(dict.fromkeys(recipe["name"] for recipe in recipes))

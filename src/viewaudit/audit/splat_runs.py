@@ -1,7 +1,10 @@
-"""One splatting run, with the points and features that it needs, for notebooks and the command line alike."""
+"""Splatting runs, with the points and features that they need, for notebooks and the command line alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from viewaudit.audit.experiments import features, points, splats
 from viewaudit.data.capture_files import AUTHORS_FEATURES
@@ -14,23 +17,38 @@ from viewaudit.spotless.extractors import EXTRACTORS
 from viewaudit.spotless.recipes import Recipe
 
 TRIANGULATION_SIDE = 800
-FEATURE_KINDS = {"auto": None, "files": None, **EXTRACTORS}
+FILES = "files"
+_UNLESS_IT_HAS_FILES = {"auto": "dinov2", "sd": "sd21"}
+FEATURE_KINDS = {**_UNLESS_IT_HAS_FILES, FILES: None, **EXTRACTORS}
 
 
 @dataclass(frozen=True)
 class FeatureChoice:
-    kind: str = "auto"  # the capture's own files if it has them, and otherwise DINOv2
+    kind: str = "auto"
     side: int = 504  # DINOv2's
 
     def __post_init__(self) -> None:
         choose("kind of features", self.kind, FEATURE_KINDS)
 
+    def kind_for(self, source: CaptureSource | None) -> str:
+        """An extractor, or FILES. With no `source`, for a capture that brings no features."""
+        if self.kind not in _UNLESS_IT_HAS_FILES:
+            return self.kind
+        has_files = source and (source.files.folder / AUTHORS_FEATURES).is_dir() and not source.clutter
+        return FILES if has_files else _UNLESS_IT_HAS_FILES[self.kind]
+
+
+class SplatJob(NamedTuple):
+    source: CaptureSource
+    recipe: Recipe
+    seed: int = 0
+    on_clean_views: bool = False
+    previews: bool = False
+
 
 def find_features(store: RunStore, source: CaptureSource, choice: FeatureChoice) -> splats.Features:
-    own, kind = source.files.folder / AUTHORS_FEATURES, choice.kind
-    if kind == "auto":
-        kind = "files" if own.is_dir() and not source.clutter else "dinov2"
-    if kind == "files":
+    own, kind = source.files.folder / AUTHORS_FEATURES, choice.kind_for(source)
+    if kind == FILES:
         if source.clutter:
             raise UserError(f"The features in {own} never saw the pasted clutter. Choose dinov2 or sd21.")
         return splats.Features(f"the capture's {AUTHORS_FEATURES}/ files", require_folder(own, "feature"))
@@ -49,16 +67,16 @@ def with_points(store: RunStore, source: CaptureSource) -> CaptureSource:
     return replace(source, points=triangulated)
 
 
-def run_splatting(
-    store: RunStore,
-    source: CaptureSource,
-    recipe: Recipe,
-    seed: int = 0,
-    choice: FeatureChoice = FeatureChoice(),
-    on_clean_views: bool = False,
-    previews: bool = False,
-) -> Run:
+def run_splatting(store: RunStore, jobs: Sequence[SplatJob], choice: FeatureChoice = FeatureChoice()) -> list[Run]:
     trunk = trunk_file("vgg")  # first, so that a missing network is reported before any work
-    found = find_features(store, source, choice) if recipe.needs_features else None
-    config = splats.Splatting(with_points(store, source), recipe, found, trunk, seed, on_clean_views, previews)
-    return store.run(splats.splat, config)
+    sources = list(dict.fromkeys(job.source for job in jobs))
+    featured = list(dict.fromkeys(job.source for job in jobs if job.recipe.needs_features))
+    found = dict(
+        zip(featured, store.executor.each(partial(find_features, store, choice=choice), featured), strict=True)
+    )
+    posed = dict(zip(sources, store.executor.each(partial(with_points, store), sources), strict=True))
+    configs = (
+        splats.Splatting(posed[source], recipe, found[source] if recipe.needs_features else None, trunk, *rest)
+        for source, recipe, *rest in jobs
+    )
+    return store.run_all(splats.splat, configs)

@@ -8,6 +8,7 @@ from viewaudit.data.tabletop import Tabletop
 from viewaudit.spotless.recipes import RECIPES, Recipe, named_recipe
 
 MAIN = "main"  # the user's captures, or else the built-in scene at the profile's own occlusion
+CRAB_1, UNCLUTTERED = "crab1", "mipnerf360"  # only the papers' data has these
 LEVELS = "low", MAIN, "high"
 CROWDED = 0.45
 RIVALS = "rivals"  # the captures that other methods' renders are given for
@@ -23,7 +24,9 @@ MASK_METHODS = "3DGS", "RobustFilter", "SLS-agg", "SLS-mlp"
 FULL = "SLS-mlp+UBP"
 FIGURE_8 = *MASK_METHODS, FULL
 CLEAN = "3DGS clean", "3DGS clean+UBP"
+RESET_OR_UBP = "3DGS+opacity reset", "3DGS+UBP"
 ABLATIONS = FULL, "SLS-mlp", "SLS-mlp+opacity reset", *(f"{FULL} no {part}" for part in ("GLO", "warm-up", "Bernoulli"))
+IN_NOTEBOOKS = ("3DGS", "3DGS clean"), MASK_METHODS, ABLATIONS  # compared there, whatever the profile's studies
 WEIGHTS, CLUSTERS, BOUNDS = (0, 0.1, 1), (10, 30, 300), ("rows", "learned")
 _IMAGE, _LOSS, _OURS = (RECIPES[name].pruning for name in ("paper", "released", "default"))
 # The paper's and the released code's rules at multiples of their own thresholds, and ours at several shares.
@@ -75,6 +78,8 @@ def variants(recipe: str, steps: int) -> dict[str, Recipe]:
         **base,
         "3DGS clean": plain,
         "3DGS clean+UBP": compressed,
+        "3DGS+opacity reset": replace(plain, splat=replace(plain.splat, opacity_reset_every=3000)),
+        "3DGS+UBP": compressed,
         "SLS-mlp+opacity reset": replace(mlp, splat=replace(mlp.splat, opacity_reset_every=3000)),
         f"{FULL} no GLO": replace(full, appearance=None),
         f"{FULL} no warm-up": _masking(full, warm_up_rate=None),
@@ -143,4 +148,6 @@ STUDIES = {
         "default SLS-mlp with quantiles",
         "default SLS-mlp",
     ),
+    "crab1": _on(CRAB_1, "3DGS", FULL),
+    "mipnerf360": _on(UNCLUTTERED, *RESET_OR_UBP),
 }

@@ -6,17 +6,17 @@ from functools import partial
 import pandas as pd
 
 from viewaudit.audit.claims import verdict_rows
-from viewaudit.audit.own_setting import published_gap
+from viewaudit.audit.own_setting import in_own_setting, published_gap
+from viewaudit.audit.paper_scenes import FIRST_SCENES, SCENES
 from viewaudit.audit.published import published_table
 from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, beside
 from viewaudit.audit.rival_items import rival_items
-from viewaudit.audit.splat_items import splat_items, splat_setting
+from viewaudit.audit.scene_tables import Runs, scene_tables
+from viewaudit.audit.splat_items import on_shared_captures, splat_items, splat_setting
 from viewaudit.audit.spotless_claims import COMPARISONS
 from viewaudit.audit.spotless_plan import FIGURE_8, FULL, LEVELS, MAIN, STUDIES
 from viewaudit.audit.table_files import SPREAD, Table
 from viewaudit.runs.store import Run
-
-Runs = Mapping[tuple[str, str], Sequence[Run]]  # by scene and variant
 
 _QUALITY = *IMAGE_METRICS, "gaussians", "seconds"
 _USUAL = *_QUALITY, "mask_precision", "mask_recall", "leakage"
@@ -44,6 +44,8 @@ LAYOUTS = {
     ),
     "recipes": ("The paper's recipe, the released code's and ours", _USUAL),
     "crowded": ("Crowded scenes, where a fixed quantile is too small", (*_USUAL, "mask_share")),
+    "crab1": ("Crab (1), whose test cameras repeat the training ones (Fig. 5)", _QUALITY),
+    "mipnerf360": ("UBP on MipNeRF360 (Fig. 7)", _QUALITY),
 }
 
 
@@ -61,7 +63,9 @@ def spread_table(title: str, wanted: Sequence[str], runs: Runs) -> Table:
 
 
 def study_table(study: str, runs: Runs) -> Table:
-    return spread_table(*LAYOUTS[study], {pair: runs[pair] for pair in STUDIES[study] if pair in runs})
+    return spread_table(
+        *LAYOUTS[study], on_shared_captures({pair: runs[pair] for pair in STUDIES[study] if pair in runs})
+    )
 
 
 def _beside_published(runs: Runs) -> dict[str, Table]:
@@ -72,19 +76,23 @@ def _beside_published(runs: Runs) -> dict[str, Table]:
     table_1 = table_1.assign(dataset="RobustNeRF's Crab (2), without saying whether SLS-mlp has UBP")
     figure_8 = figure_8[figure_8.scene == "mean"]
 
-    def table(title: str, cells: pd.DataFrame, scenes: Sequence[str], metrics: Sequence[str]) -> Table:
-        own = {
-            (scene, name): runs[scene, name] for scene, name in runs if scene in scenes and name in set(cells.method)
-        }
+    def table(title: str, cells: pd.DataFrame, scenes: Sequence[str], metrics: Sequence[str], study: str) -> Table:
+        own = on_shared_captures(
+            {pair: runs[pair] for pair in runs if pair[0] in scenes and pair[1] in set(cells.method)}
+        )
         if not own:
             return beside(title, cells, None, (), "not run: splatting.studies leaves it out")
-        return beside(title, cells, splat_items(own), metrics, splat_setting(own))
+        names = [scene.name for scene in SCENES[MAIN][: FIRST_SCENES.get(study)]]
+        as_published = all(in_own_setting(each, names) for each in own.values())
+        return beside(title, cells, splat_items(own), metrics, splat_setting(own), as_published)
 
     levels = [level for level in LEVELS if all((level, name) in runs for name in FIGURE_8)] or [MAIN]
     return {
-        "spotless_masks": table("Masking methods, mean over scenes", figure_8, levels, IMAGE_METRICS),
-        "spotless_ablations": table("Ablations of SLS-mlp", figure_10, [MAIN], (*IMAGE_METRICS, "gaussians")),
-        "spotless_clean": table("Against training on clean photos", table_1, [MAIN], ("psnr",)),
+        "spotless_masks": table("Masking methods, mean over scenes", figure_8, levels, IMAGE_METRICS, "masks"),
+        "spotless_ablations": table(
+            "Ablations of SLS-mlp", figure_10, [MAIN], (*IMAGE_METRICS, "gaussians"), "ablations"
+        ),
+        "spotless_clean": table("Against training on clean photos", table_1, [MAIN], ("psnr",), "clean"),
     }
 
 
@@ -108,6 +116,7 @@ def spotless_tables(runs: Runs, studies: Sequence[str], others: Mapping[str, Run
     measured = [study for study in studies if any(pair in runs for pair in STUDIES[study])]
     return {
         **_beside_published(runs),
+        **scene_tables(runs),
         **{f"spotless_study_{study}": study_table(study, runs) for study in measured},
         **_rival_tables(runs, others),
         "spotless_verdicts": verdict_table(runs, others),

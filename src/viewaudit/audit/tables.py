@@ -10,10 +10,10 @@ from viewaudit.audit.zero123_tables import zero123_tables
 
 
 def build_tables(manifest: Manifest) -> dict[str, Table]:
-    """A manifest may hold SpotLessSplats' runs alone."""
+    """A manifest may hold one paper's runs alone."""
     return {
         "ledger": ledger_table(manifest),
-        **(zero123_tables(manifest.others) if "views" in manifest.others else {}),
+        **zero123_tables(manifest.others),
         **spotless_tables(manifest.splats, manifest.studies, manifest.others),
         **protocol_tables(manifest.others),
         **arithmetic_tables(),

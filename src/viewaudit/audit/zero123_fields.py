@@ -48,18 +48,20 @@ def field_runs(book: Workbook, objects: ObjectSet, method: str) -> list[Run]:
     each = [objects.only(index) for index in objects.indices]
     if model:
         configs = [Reconstruction(model, one, recipe, SECOND_PHOTOS.get(method)) for one in each]
-        return [book.store.run(reconstruction.sjc_field, config) for config in configs]
+        return book.store.run_all(reconstruction.sjc_field, configs)
     encoder = book.profile.reconstruction.semantic_encoder if method == DIET else None
     files, size = ENCODERS[encoder].files() if encoder else (), model_config(book.profile.model).image_size
     plain = [PlainReconstruction(one, size, recipe, encoder, files) for one in each]
-    return [book.store.run(reconstruction.plain_field, config) for config in plain]
+    return book.store.run_all(reconstruction.plain_field, plain)
 
 
 def stored_fields(book: Workbook, objects: ObjectSet, *methods: str) -> tuple[Fields, ...]:
-    return tuple(
-        Fields(method, tuple(run.folder / FIELD for run in field_runs(book, objects, method)), _model(book, method))
-        for method in methods
-    )
+    def fields(method: str) -> Fields:
+        return Fields(
+            method, tuple(run.folder / FIELD for run in field_runs(book, objects, method)), _model(book, method)
+        )
+
+    return tuple(book.store.executor.each(fields, methods))
 
 
 def field_canvas(book: Workbook, method: str) -> Canvas:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit import zero123_trainings
@@ -29,7 +29,7 @@ from viewaudit.audit.zero123_fields import field_runs, fields_setting, stored_fi
 from viewaudit.errors import choose
 from viewaudit.metrics.features import network_file
 from viewaudit.metrics.perceptual import trunk_file
-from viewaudit.runs.profiles import Objects
+from viewaudit.runs.profiles import Objects, Profile
 from viewaudit.runs.store import Run
 from viewaudit.zero123.checkpoints import model_config, model_file, model_label
 from viewaudit.zero123.field import COLOURS, LATENTS
@@ -225,25 +225,36 @@ EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
 }
 
 
-def planned_roles(book: Workbook) -> list[str]:
+def possible_roles(profile: Profile, on_renders: bool, object_meshes: bool, scene_meshes: bool) -> list[str]:
     """Those of the profile's studies, less any that need what the user's renders lack: new cameras, or meshes."""
-    chosen = book.profile.zero123.studies
-    studies = [choose("study", name, plan.STUDIES) for name in (plan.STUDIES if chosen is None else chosen)]
-    objects, scenes = scored_objects(book), scored_scenes(book)
-    impossible = [*plan.NEEDS_NEW_CAMERAS * bool(objects.renders), *plan.NEEDS_MESHES * (not objects.has_meshes)]
-    impossible += ["scene-shapes"] * (not scenes.has_meshes)
-    return [role for roles in (plan.ALWAYS, *studies) for role in roles if role not in impossible]
+    impossible = [*plan.NEEDS_NEW_CAMERAS * on_renders, *plan.NEEDS_MESHES * (not object_meshes)]
+    impossible += ["scene-shapes"] * (not scene_meshes) + ["training"] * ("finetuning" not in profile.parts)
+    chosen = plan.STUDIES if profile.zero123.studies is None else profile.zero123.studies
+    roles = chain(plan.ALWAYS, *(choose("study", name, plan.STUDIES) for name in chosen))
+    return [role for role in roles if role not in impossible and "zero123" in profile.parts]
+
+
+def planned_roles(book: Workbook) -> list[str]:
+    if not (asked := possible_roles(book.profile, False, True, True)):
+        return []
+    objects, scene_meshes = scored_objects(book), "scene-shapes" in asked and scored_scenes(book).has_meshes
+    return possible_roles(book.profile, bool(objects.renders), objects.has_meshes, scene_meshes)
+
+
+def field_methods(roles: list[str]) -> dict[str, list[str]]:
+    """For objects and for scenes."""
+    variants = [*plan.REGULARISERS] * ("regularisers" in roles) + [*plan.PHOTOS] * ("next-photo" in roles)
+    kinds = {"objects": ("baselines", [*FIELD_METHODS, *variants]), "scenes": ("scene-views", [*FIELD_METHODS])}
+    return {kind: methods for kind, (role, methods) in kinds.items() if role in roles}
 
 
 def all_runs(book: Workbook) -> dict[str, Run]:
     """The evidence by role, and then the fields and trainings behind it."""
     roles = planned_roles(book)
-    runs = {role: EVIDENCE[role](book) for role in roles}
-    methods = [*FIELD_METHODS, *plan.REGULARISERS] if "regularisers" in roles else [*FIELD_METHODS]
-    sets = [("objects", reconstructed_objects(book), methods + [*plan.PHOTOS] * ("next-photo" in roles))]
-    sets += [("scenes", scored_scenes(book), [*FIELD_METHODS])] * ("scene-views" in roles)
-    for kind, objects, own in sets:
-        for method in own:
+    runs = dict(zip(roles, book.store.executor.each(lambda role: EVIDENCE[role](book), roles), strict=True))
+    for kind, methods in field_methods(roles).items():
+        objects = reconstructed_objects(book) if kind == "objects" else scored_scenes(book)
+        for method in methods:
             runs |= {f"fields/{kind}/{method}/{n}": run for n, run in enumerate(field_runs(book, objects, method))}
     if "training" in roles:
         runs |= {f"trainings/{name}": run for name, run in zero123_trainings.ablations(book).items()}

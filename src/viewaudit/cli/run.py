@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 from viewaudit.cli.output import Out, tell
 from viewaudit.errors import UserError
+from viewaudit.runs.executors import SCHEDULER_VARIABLE
 
 
 class PairedOptionCommand(TyperCommand):
@@ -33,14 +34,38 @@ def run(
             help="Set a profile key, such as splatting.steps, or a notebook's parameter.",
         ),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(envvar=SCHEDULER_VARIABLE, help="A Dask scheduler's address. Its workers do the runs.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list what is missing, the runs and the disk that they need.")
+    ] = False,
 ) -> None:
     """Execute the notebooks in order, writing results/ and tables/. Finished experiments are reused."""
+    from viewaudit.audit.parts import parts_of, within_parts
     from viewaudit.audit.preflight import check_workbook
     from viewaudit.audit.workbook import Workbook
-    from viewaudit.runs.notebooks import run_notebooks
+    from viewaudit.runs.cluster import Cluster
+    from viewaudit.runs.notebooks import find_notebooks, notebook_parameters, run_notebooks
 
     if lone := [pair for pair in parameter or [] if "=" not in pair]:
         raise UserError(f"-p takes a name and a value, but got only {lone[0]!r}.")
-    parameters = dict(pair.split("=", 1) for pair in parameter or [])
-    executed = run_notebooks(notebooks or [], profile, out, parameters, lambda own: check_workbook(Workbook(own, out)))
+    given = dict(pair.split("=", 1) for pair in parameter or [])
+    loaded, plan = notebook_parameters(find_notebooks(notebooks or []), profile, out, given)
+    if not notebooks:
+        plan = {path: plan[path] for path in within_parts(plan, loaded)}
+    book = Workbook(loaded.model_copy(update={"parts": parts_of(plan, loaded)}), out, scheduler)
+    if dry_run:
+        from viewaudit.audit.dry_run import describe_plan
+
+        print(describe_plan(book))
+        return
+    if isinstance(cluster := book.store.executor, Cluster):
+        tell(f"The scheduler has {cluster.workers} workers now. Runs wait for one, and more may join at any time.")
+    check_workbook(book)
+    if scheduler and not notebooks:  # each notebook would wait for its own runs, and leave workers idle
+        from viewaudit.audit.publishing import whole_manifest
+
+        whole_manifest(book)
+    run_notebooks(plan, executed := out / "results" / "notebooks" / loaded.name, scheduler)
     tell(f"The executed notebooks are in {executed}.")

@@ -22,7 +22,7 @@ def splat(
     ubp: Annotated[bool, typer.Option("--ubp", help="Prune by utilisation.")] = False,
     paste_clutter: Annotated[Path | None, typer.Option(help="A folder of cut-outs to paste over the photos.")] = None,
     clutter_share: Annotated[float, typer.Option(min=0.01, max=0.6, help="Of the pixels, to paste over.")] = 0.27,
-    features: Annotated[str, typer.Option(help="auto, dinov2, sd21, or files for the capture's SD/*.npy.")] = "auto",
+    features: Annotated[str, typer.Option(help="auto, sd, dinov2, sd21, or files for its SD/*.npy.")] = "auto",
     seed: Seed = 0,
     out: Out = Path(),
     as_json: AsJson = False,
@@ -33,7 +33,7 @@ def splat(
     """
     from viewaudit.audit.experiments.splats import PLY
     from viewaudit.audit.previews import PREVIEWS
-    from viewaudit.audit.splat_runs import FeatureChoice, run_splatting
+    from viewaudit.audit.splat_runs import FeatureChoice, SplatJob, run_splatting
     from viewaudit.data.capture_files import find_capture
     from viewaudit.data.clutter import CaptureSource
     from viewaudit.metrics.protocols import DEFAULT_PROTOCOL
@@ -44,7 +44,7 @@ def splat(
     cutouts = paste_clutter and require_folder(paste_clutter, "cut-out")
     source = CaptureSource(find_capture(capture, factor), cutouts, clutter_share)
     require_outside(out, capture, paste_clutter)
-    run = run_splatting(RunStore(out / "results"), source, settings, seed, choice, previews=True)
+    (run,) = run_splatting(RunStore(out / "results"), [SplatJob(source, settings, seed, previews=True)], choice)
     copies = {name: out / f"splats-{name}" for name in PREVIEWS}
     for name, copy in {PLY: out / PLY, **copies}.items():
         if (run.folder / name).exists():

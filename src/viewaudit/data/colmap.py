@@ -58,13 +58,21 @@ def _split(files: CaptureFiles, names: list[PurePosixPath], photos: dict[str, Pa
     return listed_split(names, files.split, on_disk, may_hold_strays=True)
 
 
+def _read_poses(files: CaptureFiles) -> tuple[list[Posed], np.ndarray, np.ndarray]:
+    if files.model:
+        return _read_model(files.model)
+    assert files.transforms
+    return read_transforms(files.transforms), np.empty((0, 3)), np.empty((0, 3))
+
+
+def capture_split(files: CaptureFiles) -> Split:
+    """Without reading any photo."""
+    return _split(files, [entry.name for entry in _read_poses(files)[0]], find_images(files.images))
+
+
 def read_capture(files: CaptureFiles) -> Capture:
     """A capture without a COLMAP model comes back with no points."""
-    if files.model:
-        posed, points, colours = _read_model(files.model)
-    else:
-        assert files.transforms
-        posed, points, colours = read_transforms(files.transforms), np.empty((0, 3)), np.empty((0, 3))
+    posed, points, colours = _read_poses(files)
     photos, masks = find_images(files.images), find_images(files.true_masks) if files.true_masks else {}
     *roles, description = _split(files, [entry.name for entry in posed], photos)
     lenses: dict[tuple[Any, ...], tuple[np.ndarray, np.ndarray | None]] = {}

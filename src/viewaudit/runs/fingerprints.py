@@ -2,41 +2,17 @@
 
 import ast
 import dataclasses
-import hashlib
 import inspect
-import json
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from viewaudit.errors import UserError, require_file
-from viewaudit.files import visible_files
+from viewaudit.errors import UserError
+from viewaudit.runs.file_hashes import hash_json, hash_path, hash_subfolders
 
 PACKAGE = Path(__file__).parents[1]
 _SOURCE_AT_IMPORT = {path: path.read_bytes() for path in PACKAGE.rglob("*.py")}
-
-
-def hash_json(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
-@cache
-def _hash_file(path: Path, _version: tuple[int, ...]) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def hash_path(path: Path) -> str:
-    """A file's SHA-256, or one over the names and contents of a folder's files."""
-    if path.is_dir():
-        return hash_json({file.relative_to(path).as_posix(): hash_path(file) for file in visible_files(path)})
-    return _hash_file(path, _version(require_file(path, "input")))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,17 +23,17 @@ class Subfolders:
     names: tuple[str, ...]
 
 
-def describe(value: Any) -> Any:
+def describe(value: Any, hash_of: Callable[[Path], str] = hash_path) -> Any:
     """A configuration as JSON. A path becomes its name and hash, since where it lies is private."""
     if isinstance(value, Path):
-        return {"name": value.name, "sha256": hash_path(value)}
+        return {"name": value.name, "sha256": hash_of(value)}
     if isinstance(value, Subfolders):
-        digests = [hash_path(value.root / name) for name in value.names]
-        return {"name": value.root.name, "folders": len(digests), "sha256": hash_json(digests)}
+        digest = hash_subfolders(value.root, value.names)
+        return {"name": value.root.name, "folders": len(value.names), "sha256": digest}
     if dataclasses.is_dataclass(value):
-        return {field.name: describe(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        return {field.name: describe(getattr(value, field.name), hash_of) for field in dataclasses.fields(value)}
     if isinstance(value, tuple | list):
-        return [describe(item) for item in value]
+        return [describe(item, hash_of) for item in value]
     return value
 
 

@@ -3,7 +3,7 @@
 import ast
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
 from viewaudit.networks import MissingNetworkError
+from viewaudit.runs.executors import SCHEDULER_VARIABLE
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
 
@@ -25,13 +26,15 @@ NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKA
 _RUNNER_PARAMETERS = ("profile", "out", "overrides")
 
 
-class _OwnKernel(AsyncKernelManager):
-    """This very interpreter, whatever kernels are registered."""
+def _own_kernel(scheduler: str | None) -> type[AsyncKernelManager]:
+    """This very interpreter, whatever kernels are registered. The address is no parameter, which would be saved."""
+    command = make_ipkernel_cmd(extra_arguments=["--log-level=ERROR"])
+    variables = {"TQDM_DISABLE": "1", SCHEDULER_VARIABLE: scheduler or ""}
 
-    @property
-    def kernel_spec(self) -> KernelSpec:
-        command = make_ipkernel_cmd(extra_arguments=["--log-level=ERROR"])
-        return KernelSpec(argv=command, language="python", env={"TQDM_DISABLE": "1"})
+    class OwnKernel(AsyncKernelManager):
+        kernel_spec = KernelSpec(argv=command, language="python", env=variables)
+
+    return OwnKernel
 
 
 def _literal(path: Path) -> str:
@@ -79,39 +82,40 @@ def _profile_value(text: str) -> Any:
         raise UserError(f"{text!r} is not a list such as [a, b].") from error
 
 
-def run_notebooks(
-    names: Sequence[str], profile: str, out: Path, parameters: Mapping[str, str], check: Callable[[Profile], None]
-) -> Path:
-    """`parameters` are profile keys or the notebooks' own. `check` may refuse the profile before anything runs.
-
-    Returns the folder of executed notebooks.
-    """
-    notebooks = {path: _own_defaults(path) for path in find_notebooks(names)}
-    valid = [*PROFILE_KEYS, *(name for defaults in notebooks.values() for name in defaults)]
-    if unknown := [name for name in parameters if name not in valid]:
+def notebook_parameters(
+    notebooks: Sequence[Path], profile: str, out: Path, given: Mapping[str, str]
+) -> tuple[Profile, dict[Path, dict[str, Any]]]:
+    """The profile, and what each notebook is passed. `given` are profile keys or the notebooks' own parameters."""
+    defaults = {path: _own_defaults(path) for path in notebooks}
+    valid = [*PROFILE_KEYS, *(name for own in defaults.values() for name in own)]
+    if unknown := [name for name in given if name not in valid]:
         raise unknown_name("parameter", unknown[0], valid)
-    overrides = {name: _profile_value(text) for name, text in parameters.items() if name in PROFILE_KEYS}
-    loaded = load_profile(profile, overrides)
-    executed = out / "results" / "notebooks" / loaded.name
-    plan = {
+    overrides = {name: _profile_value(text) for name, text in given.items() if name in PROFILE_KEYS}
+    return load_profile(profile, overrides), {
         path: {"profile": profile, "out": str(out), "overrides": overrides}
-        | {name: _typed_like(defaults[name], name, text) for name, text in parameters.items() if name in defaults}
-        for path, defaults in notebooks.items()
+        | {name: _typed_like(own[name], name, text) for name, text in given.items() if name in own}
+        for path, own in defaults.items()
     }
-    check(loaded)
+
+
+def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, scheduler: str | None) -> None:
+    """Each with its parameters, and into a copy in the folder `executed`."""
     executed.mkdir(parents=True, exist_ok=True)
     for number, (path, own) in enumerate(plan.items(), start=1):
         label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
-        _execute(path, executed / path.name, own, label)
+        _execute(path, executed / path.name, own, label, scheduler)
         print(f"{label}: {time.monotonic() - started:.0f} s", file=sys.stderr)
-    return executed
 
 
-def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str) -> None:
+def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, scheduler: str | None) -> None:
     bar = {"desc": label, "leave": False, "disable": not sys.stderr.isatty()}
     try:
         papermill.execute_notebook(
-            _literal(notebook), _literal(copy), parameters, progress_bar=bar, kernel_manager_class=_OwnKernel
+            _literal(notebook),
+            _literal(copy),
+            parameters,
+            progress_bar=bar,
+            kernel_manager_class=_own_kernel(scheduler),
         )
     except papermill.PapermillExecutionError as error:
         place = f"{notebook.stem} stopped at cell In [{error.exec_count}]"

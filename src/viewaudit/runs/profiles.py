@@ -2,23 +2,28 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 from pydantic_core.core_schema import ValidationInfo
 
 from viewaudit.errors import UserError, choose, require_folder, unknown_name
-from viewaudit.runs.fingerprints import hash_json
+from viewaudit.runs.file_hashes import hash_json
 from viewaudit.yaml_files import read_yaml
 
 
+def _located(name: Any, info: ValidationInfo) -> Path:
+    return (Path(info.context or ".") / Path(str(name)).expanduser()).resolve()
+
+
 def _existing_folder(name: Any, info: ValidationInfo) -> Path:
-    return require_folder((Path(info.context or ".") / Path(str(name)).expanduser()).resolve(), "data")
+    return require_folder(_located(name, info), "data")
 
 
 Folder = Annotated[Path, BeforeValidator(_existing_folder)]  # relative to the file that names it
 _ONE_OR_MANY = BeforeValidator(lambda value: value if value is None or isinstance(value, list | tuple) else [value])
 Folders = Annotated[tuple[Folder, ...], _ONE_OR_MANY]
+Part = Literal["zero123", "finetuning", "spotless"]
 Studies = Annotated[tuple[str, ...] | None, _ONE_OR_MANY]  # None: all
 
 
@@ -102,6 +107,8 @@ class Profile(_Section):
     """The defaults are the `quick` profile."""
 
     name: str = "quick"
+    parts: Annotated[tuple[Part, ...], _ONE_OR_MANY, Field(min_length=1)] = get_args(Part)
+    data: Annotated[Path, BeforeValidator(_located)] | None = None  # the papers' datasets, for each folder not given
     model: str = "small"
     base_model: str = "small-base"
     builtin_data: bool = True  # False: the user must supply objects and captures
@@ -128,16 +135,20 @@ PROFILES = {
     ),
     "paper": Profile(
         name="paper",
+        data=Path("data"),
+        model="cvlab/zero123-weights/105000.ckpt",
+        base_model="lambdalabs/sd-image-variations-diffusers",
         builtin_data=False,
-        objects=Objects(targets=16),
+        objects=Objects(count=30, targets=16),
         scenes=Objects(builtin=20, count=20, targets=16),
-        finetuning=Finetuning(objects=160_000, steps=58_500, batch_size=512),
-        reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100),
+        finetuning=Finetuning(objects=800_000, steps=105_000, batch_size=1536),
+        reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100, semantic_encoder="clip"),
         ablations=Ablations(miniature=False),
         zero123=Zero123(studies=None, frechet_network="inception"),
-        splatting=Splatting(factor=8, steps=30_000, seeds=5, feature_side=700, studies=None),
+        splatting=Splatting(steps=30_000, seeds=5, features="sd", feature_side=700, studies=None),
     ),
 }
+DATASET_OF = {"objects": "gso", "scenes": "rtmv", "finetuning": "objaverse"}  # by section: its folder in `data`
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -176,6 +187,19 @@ def _read_profile_file(path: Path) -> Profile:
     return _overridden(choose("base profile", str(settings.pop("base", "quick")), PROFILES), settings, path.parent)
 
 
+def _settings(profile: Profile) -> dict[str, Any]:
+    """Where the papers' data lies is not one."""
+    return profile.model_dump(mode="json", exclude_defaults=True) | {"data": profile.data is not None}
+
+
+def _papers_folders(profile: Profile) -> dict[str, Any]:
+    """They need not exist yet: a dry run says which are missing, and each notebook needs only its own."""
+    if profile.data is None:
+        return {}
+    unset = {key: section for key in DATASET_OF if (section := getattr(profile, key)).folder is None}
+    return {key: own.model_copy(update={"folder": profile.data / DATASET_OF[key]}) for key, own in unset.items()}
+
+
 def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None = None) -> Profile:
     """A built-in profile or a YAML file, with overrides by dotted key, such as {"splatting.steps": 500}."""
     path = Path(name)
@@ -186,15 +210,17 @@ def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None
     else:
         base = choose("profile", str(name), PROFILES)
     profile, label = _overridden(base, overrides or {}, Path()), path.stem
-    if not (profile.builtin_data or (profile.objects.folder and profile.splatting.captures)):
-        raise UserError(f"The profile {label} runs on your data. Set objects.folder and splatting.captures.")
+    if not (profile.builtin_data or profile.data or (profile.objects.folder and profile.splatting.captures)):
+        raise UserError(f"The profile {label} runs on your data. Set data, or objects.folder and splatting.captures.")
+    if "finetuning" in profile.parts and "zero123" not in profile.parts:
+        raise UserError("The part finetuning is scored on the test objects, so it needs the part zero123 too.")
     if profile.splatting.clutter and not profile.splatting.captures:
         raise UserError("splatting.clutter is pasted over your own captures, so it needs splatting.captures.")
-    if profile.rivals.folders and not profile.splatting.captures:
+    if profile.rivals.folders and not (profile.splatting.captures or profile.data):
         raise UserError("The rivals' renders are of your own captures, so they need splatting.captures.")
     if profile.splatting.already_clean and (profile.splatting.clutter or not profile.splatting.captures):
         raise UserError("splatting.already_clean describes your own captures, with no clutter pasted over them.")
     # Tables are filed under the name, so a changed profile must not take the name of the one that it came from.
-    if profile != PROFILES.get(label, base):
-        label += "-" + hash_json(profile.model_dump(mode="json"))[:6]
-    return profile.model_copy(update={"name": label})
+    if (settings := _settings(profile)) != _settings(PROFILES.get(label, base)):
+        label += "-" + hash_json(settings)[:6]
+    return profile.model_copy(update={"name": label, **_papers_folders(profile)})

@@ -7,9 +7,10 @@ values. It works in a hidden folder, which an interrupted run finds again; `run.
 import json
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,12 +20,17 @@ from viewaudit import __version__
 from viewaudit.errors import UserError
 from viewaudit.files import RESUME, to_json, write_text
 from viewaudit.runs import machine
-from viewaudit.runs.fingerprints import describe, hash_json, hash_path, hash_source
+from viewaudit.runs.executors import Executor
+from viewaudit.runs.file_hashes import hash_json, hash_path
+from viewaudit.runs.fingerprints import describe, hash_source
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
+LOCKS = ".locks"
+VISIBLE_WITHIN_SECONDS = 90  # a network file system may go on saying for a minute that a new file is not there
 
 Config = TypeVar("Config")
+Experiment = Callable[[Config, Path], dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -52,9 +58,43 @@ class Run:
         return all(path.exists() and hash_path(path) == digest for path, digest in artefacts.items())
 
 
+def _identities(experiment: Experiment[Config], configs: list[Config]) -> list[dict[str, Any]]:
+    source, hash_once = hash_source(experiment), cache(hash_path)
+    return [
+        {"experiment": experiment.__name__, "config": describe(own, hash_once), "source": source} for own in configs
+    ]
+
+
+def _name(identity: dict[str, Any]) -> str:
+    return f"{identity['experiment']}-{hash_json(identity)[:12]}"
+
+
+def _soon(find: Callable[[], Any]) -> Any:
+    deadline = time.monotonic() + VISIBLE_WITHIN_SECONDS
+    while not (found := find()) and time.monotonic() < deadline:
+        time.sleep(1)
+    return found
+
+
+def _ensure(folder: Path, name: str, experiment: Experiment[Config], config: Config) -> None:
+    """One job, on any machine. It hashes for itself, since the code and data there are what give the result."""
+    if not (folder / LOCKS).is_dir():
+        raise UserError(f"A worker cannot see {folder}. All machines must share the results, at the same path.")
+    (identity,) = _identities(experiment, [config])
+    if _name(identity) != name:
+        raise UserError(
+            f"The code or data of the run {name} is not what was asked for: it has changed since, or a worker has "
+            "another version of viewaudit, of Python or of the files."
+        )
+    store = RunStore(folder)
+    with FileLock(folder / LOCKS / name):
+        if not store._finished(name):
+            store._compute(name, identity, partial(experiment, config))
+
+
 class RunStore:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, executor: Executor | None = None) -> None:
+        self.folder, self.executor = folder.absolute(), executor or Executor()
 
     def read(self, name: str) -> Run:
         """A finished run's record, whether or not its artefacts are still there."""
@@ -63,15 +103,25 @@ class RunStore:
             raise UserError(f"The run {name} was written by a newer viewaudit. Upgrade to read it.")
         return Run(self.folder / name, record)
 
-    def run(self, experiment: Callable[[Config, Path], dict[str, Any]], config: Config) -> Run:
+    def run(self, experiment: Experiment[Config], config: Config) -> Run:
         """The finished run if there is one, and otherwise its result, computed or resumed now."""
-        identity = {"experiment": experiment.__name__, "config": describe(config), "source": hash_source(experiment)}
-        name = f"{experiment.__name__}-{hash_json(identity)[:12]}"
-        if finished := self._finished(name):
-            return finished
-        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / ".locks" / name):
-            return self._finished(name) or self._compute(name, identity, lambda work: experiment(config, work))
+        return self.run_all(experiment, [config])[0]
+
+    def run_all(self, experiment: Experiment[Config], configs: Iterable[Config]) -> list[Run]:
+        """As `run`. A cluster takes them all at once."""
+        configs = list(configs)
+        names = list(map(_name, _identities(experiment, configs)))
+        wanted = dict(zip(names, configs, strict=True))
+        runs = {name: run for name in wanted if (run := self._finished(name))}
+        if missing := [name for name in wanted if name not in runs]:
+            (self.folder / LOCKS).mkdir(parents=True, exist_ok=True)
+            jobs = {name: partial(_ensure, self.folder, name, experiment, wanted[name]) for name in missing}
+            self.executor.compute({f"{name}-{hash_json(str(self.folder))[:8]}": job for name, job in jobs.items()})
+        for name in missing:
+            if not (run := _soon(partial(self._finished, name))):
+                raise UserError(f"The run {name} finished, but is not in {self.folder}. All machines must share that.")
+            runs[name] = run
+        return [runs[name] for name in names]
 
     def _finished(self, name: str) -> Run | None:
         try:
@@ -80,7 +130,7 @@ class RunStore:
         except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
             return None
 
-    def _compute(self, name: str, identity: dict[str, Any], compute: Callable[[Path], dict[str, Any]]) -> Run:
+    def _compute(self, name: str, identity: dict[str, Any], compute: Callable[[Path], dict[str, Any]]) -> None:
         work, final = self.folder / f".{name}", self.folder / name
         resumed = (work / RESUME).exists()
         if not resumed:
@@ -110,4 +160,3 @@ class RunStore:
             path.replace(final / path.name)
         write_text(final / RECORD, to_json(record))
         shutil.rmtree(work)
-        return self.read(name)

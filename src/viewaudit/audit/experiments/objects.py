@@ -12,7 +12,7 @@ from viewaudit.data.mesh_files import find_meshes, read_mesh
 from viewaudit.data.objects import builtin_object, random_object
 from viewaudit.data.render_folders import RenderedObject, find_rendered_objects
 from viewaudit.data.views import random_light, render_orbits
-from viewaudit.errors import UserError
+from viewaudit.errors import UserError, require_folder
 from viewaudit.geometry.cameras import CameraBand
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.zero123.fitting import Known
@@ -32,7 +32,7 @@ class ObjectSet:
 
     @cached_property
     def renders(self) -> list[RenderedObject]:
-        return find_rendered_objects(self.folder) if self.folder else []
+        return find_rendered_objects(require_folder(self.folder, "object")) if self.folder else []
 
     @cached_property
     def _files(self) -> list[Path]:
