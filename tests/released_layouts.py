@@ -1,4 +1,4 @@
-"""Tiny networks with random weights, saved as Zero-1-to-3's were released. Nothing here uses viewaudit."""
+"""Tiny networks with random weights, saved as the papers' were released. Nothing here uses viewaudit."""
 
 import json
 import re
@@ -8,11 +8,12 @@ from unittest import mock
 
 import numpy as np
 import torch
-from diffusers import AutoencoderKL, UNet2DConditionModel
+from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from safetensors.torch import save_file
-from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPVisionConfig, CLIPVisionModelWithProjection
 
 TOKEN = 16
+_OLD_VAE_NAMES = ("to_q", "query"), ("to_k", "key"), ("to_v", "value"), ("to_out.0", "proj_attn")
 
 
 def tiny_networks(posed=True, widths=(32, 64), layers=1):
@@ -56,9 +57,7 @@ def save_folder(networks, folder, safetensors=True):
         else:
             network.save_config(folder / name)
         if name == "vae":
-            weights = _renamed(
-                weights, ("to_q", "query"), ("to_k", "key"), ("to_v", "value"), ("to_out.0", "proj_attn")
-            )
+            weights = _renamed(weights, *_OLD_VAE_NAMES)
         stem = "diffusion_pytorch_model" if name != "image_encoder" else "model" if safetensors else "pytorch_model"
         if safetensors:
             save_file(weights, folder / name / f"{stem}.safetensors")
@@ -143,3 +142,28 @@ def save_checkpoint(weights, path):
         training = {"callbacks": {module.ModelCheckpoint: {}}, "lr_schedulers": [{"_last_lr": [np.float64(1e-4)]}]}
         torch.save({"state_dict": weights, "global_step": 105000, **training}, path)
     return path
+
+
+def save_diffusion(folder):
+    """Stable Diffusion 2.1's layout, with the names that its files have. Attention at 100² would take too long."""
+    torch.manual_seed(0)
+    small = {"block_out_channels": (8,) * 4, "layers_per_block": 1, "norm_num_groups": 4}
+    blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
+    down = ("DownBlock2D", "DownBlock2D", "CrossAttnDownBlock2D", "DownBlock2D")
+    attention = {"cross_attention_dim": 16, "attention_head_dim": 2, "use_linear_projection": True}
+    text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    parts = {
+        "vae": AutoencoderKL(**small, **blocks),
+        "unet": UNet2DConditionModel(**small, **attention, down_block_types=down),
+        "text_encoder": CLIPTextModel(CLIPTextConfig(**text)),
+        "scheduler": DDIMScheduler(beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear"),
+    }
+    for name, part in parts.items():
+        part.save_pretrained(folder / name)
+    save_file(
+        _renamed(parts["vae"].state_dict(), *_OLD_VAE_NAMES), folder / "vae" / "diffusion_pytorch_model.safetensors"
+    )
+    weights = _renamed(parts["text_encoder"].state_dict(), (r"^(text_model\.)?", "text_model."))
+    weights["text_model.embeddings.position_ids"] = torch.arange(77)[None]
+    save_file(weights, folder / "text_encoder" / "model.safetensors")
+    return parts

@@ -40,8 +40,10 @@ GIGABYTES |= {STABLE_DIFFUSION: 5.2, VARIATIONS: 5.0, ZERO123: 15.5}
 class MissingNetworkError(UnavailableError):
     def __init__(self, name: str, filename: str, source: str) -> None:
         self.name = name
-        self.remedy = f"Get {source}, save it as FOLDER/{name}/{filename}, and set {FOLDER_VARIABLE}=FOLDER."
-        super().__init__(f"The network {name} is not on this machine and could not be downloaded. {self.remedy}")
+        super().__init__(
+            f"The network {name} is not on this machine and could not be downloaded. Get {source}, "
+            f"save it as FOLDER/{name}/{filename}, and set {FOLDER_VARIABLE}=FOLDER."
+        )
 
 
 _only_looking = ContextVar("only_looking", default=False)

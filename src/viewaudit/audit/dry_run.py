@@ -10,20 +10,22 @@ from viewaudit.audit.paper_scenes import BUNDLE, SPLITS
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.workload import workload
 from viewaudit.data.datasets import DATASETS
-from viewaudit.networks import GIGABYTES, absence
+from viewaudit.networks import FOLDER_VARIABLE, GIGABYTES, absence
 
 
 def _size(gigabytes: float | None) -> str:
-    return "size unknown" if gigabytes is None else f"about {gigabytes:,.{0 if gigabytes >= 10 else 2}f} GB"
+    if gigabytes is None:
+        return "size unknown"
+    return f"about {gigabytes:,.{int(gigabytes < 10)}f} GB" if gigabytes >= 1 else f"about {1000 * gigabytes:.0f} MB"
 
 
 def _scenes(book: Workbook) -> Iterator[str]:
     if not (scenes := needs.listed_scenes(book)):
         return
     found, kinds, factor = needs.found_sources(book), needs.feature_kinds(book), book.profile.splatting.factor
+    folders = {key: own.files.folder.relative_to(book.profile.data or "") for key, own in found.items()}
     rows = [
-        (own.name, factor or own.factor, SPLITS[own.dataset], kinds.get(key, ""))
-        + (found[key].files.folder.relative_to(book.profile.data or "") if key in found else "missing",)
+        (own.name, factor or own.factor, SPLITS[own.dataset], kinds.get(key), folders.get(key, "missing"))
         for key, own in scenes.items()
     ]
     yield tabulate(rows, ["scene", "factor", "split", "features", "folder"], disable_numparse=True)
@@ -34,12 +36,14 @@ def _scenes(book: Workbook) -> Iterator[str]:
 def _missing(book: Workbook) -> Iterator[str]:
     if data := needs.missing_data(book):
         lines = (f"- {own.name}, {_size(own.gigabytes)}. {own.remedy}" for own in data)
-        place = f"Missing from {book.profile.data}. For another folder, give `-p data DIR` here and `--data DIR` there."
+        place = (
+            f"Missing from {book.profile.data}. For another folder, pass `-p data DIR`, and fetch with `--data DIR`."
+        )
         yield "\n".join([place, *lines])
-    absent = {own.name: own for find in needs.network_finders(book) if (own := absence(find))}
-    if absent:
-        lines = (f"- {name}, {_size(GIGABYTES.get(name))}. Offline: {own.remedy}" for name, own in absent.items())
-        yield "\n".join(["Networks that the run will download first:", *lines])
+    if absent := dict.fromkeys(own.name for find in needs.network_finders(book) if (own := absence(find))):
+        lines = (f"- {name}, {_size(GIGABYTES.get(name))}" for name in absent)
+        offline = f"With no internet, copy each one's files to FOLDER/<its name>/, and set {FOLDER_VARIABLE}=FOLDER."
+        yield "\n".join(["Networks that the run will download first:", *lines, offline])
     if not (data or absent):
         yield "Nothing is missing."
 

@@ -23,7 +23,7 @@ from viewaudit.zero123.diet import ENCODERS
 _WITHOUT = {
     "objects": "-p parts spotless",
     "scenes": "leave scenes out of zero123.studies",
-    "finetuning": "-p parts [zero123,spotless]",
+    "finetuning": "-p parts '[zero123,spotless]'",
 }
 
 
@@ -71,7 +71,7 @@ def _missing_scenes(book: Workbook) -> Iterator[MissingData]:
     for name, scenes in absent.items():
         own = DATASETS[name]
         better = f" The paper's numbers are of {DATASETS[BUNDLE].title}, which is used first." * (name != MIPNERF360)
-        without = "To go without: name other splatting.studies or splatting.captures, or -p parts [zero123,finetuning]."
+        without = "Or set splatting.captures. To go without: choose other splatting.studies, or -p parts zero123."
         yield MissingData(f"{own.title} ({', '.join(scenes)})", f"{own.how_to_get}{better} {without}", own.gigabytes)
 
 

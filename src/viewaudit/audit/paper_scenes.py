@@ -47,7 +47,9 @@ class Scene(NamedTuple):
 SCENES = {
     MAIN: (
         Scene("crab2", ROBUSTNERF),
-        *(Scene(name, ROBUSTNERF, other_names=(f"{name}3",)) for name in ("android", "statue", "yoda")),
+        Scene("android", ROBUSTNERF, other_names=("android3", "and-bot")),
+        Scene("statue", ROBUSTNERF, other_names=("statue3", "t_balloon_statue")),
+        Scene("yoda", ROBUSTNERF, other_names=("yoda3",)),
         *(Scene(name, ON_THE_GO) for name in ("mountain", "fountain", "corner")),
         Scene("patio", ON_THE_GO, warms_up_fast=True),
         *(Scene(name, ON_THE_GO, crowded=True, warms_up_fast=True) for name in ("spot", "patio_high")),

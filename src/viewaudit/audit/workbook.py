@@ -46,6 +46,6 @@ class Workbook:
 
 
 def open_workbook(profile: str, out: str | Path | None = None, overrides: Mapping[str, Any] | None = None) -> Workbook:
-    """With no `out`, results go to $VIEWAUDIT_OUT or else to the current folder. $VIEWAUDIT_SCHEDULER takes the runs."""
+    """With no `out`, results go to $VIEWAUDIT_OUT or the current folder. $VIEWAUDIT_SCHEDULER takes the runs."""
     folder = Path(out or os.environ.get(OUT_VARIABLE, "."))
     return Workbook(load_profile(profile, overrides), folder, os.environ.get(SCHEDULER_VARIABLE))

@@ -63,8 +63,7 @@ def _trainings(profile: Profile, ablated: bool) -> Iterator[Batch]:
     sizes, base = profile.finetuning, _model(profile.base_model)
     objects, size = _training_objects(sizes.folder, sizes.objects), MODEL_BYTES[bool(base.vae)]
     if base.vae:
-        tuned = base if base.posed else base.with_camera_control()
-        yield Batch("encodings of the training views", 1, objects * sizes.views * cached_view_bytes(tuned))
+        yield Batch("encodings of the training views", 1, objects * sizes.views * cached_view_bytes(base))
     miniature = profile.ablations.miniature
     scales = {
         max(1, (profile.ablations.objects if miniature else objects) // part) for part in plan.DATA_SIZES.values()
@@ -74,7 +73,7 @@ def _trainings(profile: Profile, ablated: bool) -> Iterator[Batch]:
     what = f"fine-tunings of {sizes.steps:,} steps at batch {sizes.batch_size:,}"
     yield Batch(what, full_size, full_size * size + bool(base.vae) * UNFINISHED_BYTES)
     if miniature and ablated:
-        yield Batch("trainings of the miniature", varied + 2, 0.0)  # and its base, and one of equal total compute
+        yield Batch("trainings of the miniature", varied + 2, varied * 2e6)  # and its base, and a longer one
 
 
 def _zero123(profile: Profile) -> Iterator[Batch]:
