@@ -322,8 +322,8 @@ def test_a_transfer_that_breaks_off_is_not_kept(fetch, server, data):
     fetch("robustnerf")
 
 
-def flipped(content):
-    return content[:20_000] + bytes([content[20_000] ^ 1]) + content[20_001:]
+def flipped(content, at=20_000):
+    return content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
 
 
 SECOND_HEADER = 512 + 79 * 512  # after the first header and NOISE
@@ -336,6 +336,8 @@ DAMAGED = {
     "tar with a broken header": tar(SCENES)[:SECOND_HEADER] + b"x" + tar(SCENES)[SECOND_HEADER + 1 :],
     "zip cut": zipped(SCENES)[:-30],
     "zip with a flipped bit": flipped(zipped(SCENES)),
+    "zip with a wrong length in its index": flipped(zipped(SCENES), zipped(SCENES).index(b"PK\x01\x02") + 33),
+    "zip with a wrong offset of its index": flipped(zipped(SCENES), -4),
     "web page": b"<html>Please log in</html>",
     "nothing": b"",
 }
@@ -366,6 +368,8 @@ def test_an_empty_archive_is_no_dataset(fetch, server):
         {"top/out": link("../../..")},
         {"top/out": link("..")},  # inside the archive, but outside once the wrapper is stripped
         {"top/out": link("{outside}"), "top/out/escaped": b"x"},
+        {"top/in": link("yoda"), "top/in/through": b"x"},
+        {"top/yoda": b"a file where a folder is"},
         {"top/device": (tarfile.CHRTYPE, "")},
         {"top/pipe": (tarfile.FIFOTYPE, "")},
     ],

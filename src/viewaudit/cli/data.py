@@ -41,7 +41,7 @@ def list_datasets(data: Data = Path("data")) -> None:
 
 @app.command()
 def fetch(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="As in `viewaudit data list`.")],
+    names: Annotated[list[str], typer.Argument(help="As in `viewaudit data list`.")],
     data: Data = Path("data"),
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="Replaces the part of each URL before the file name.")

@@ -66,6 +66,9 @@ class _Member:
 def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
     kinds: dict[int, Kind] = {0: "file", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
     for info in archive.infolist():
+        # A zip's index has no CRC, and zipfile lets an entry with a damaged length swallow those after it.
+        if info.header_offset < 0 or info.comment.startswith(b"PK\x01\x02"):
+            raise zipfile.BadZipFile("its index is broken")
         kind = "folder" if info.filename.endswith("/") else kinds.get(stat.S_IFMT(info.external_attr >> 16), "special")
         target = ""
         if kind == "link":
@@ -123,25 +126,18 @@ def _top(folder: Path, archive: Path) -> Path:
     return first[0] if len(first) == 1 and first[0].is_dir() else folder
 
 
-def unpack(archive: Path, folder: Path, limit_gigabytes: float) -> Path:
-    """Unpack into a new, absolute `folder`. Returns where the contents are, below any wrapping folder."""
-    folder.mkdir()
+def _write(archive: Path, folder: Path, room: Room) -> Path:
     links = {}
-    try:
-        with archive.open("rb") as file, byte_progress(f"Unpacking {archive.name}", archive.stat().st_size) as bar:
-            for member in _members(file, Room(str(archive), folder, limit_gigabytes)):
-                path = folder / member.name
-                (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
-                if member.kind == "link":
-                    links[path] = Path(os.path.normpath(folder / member.target))
-                elif member.kind == "file":
-                    with member.open() as source, path.open("wb") as copy:
-                        shutil.copyfileobj(source, copy, CHUNK)
-                    bar.update(file.tell() - bar.n)
-    except _DAMAGE as error:
-        raise UserError(
-            f"{archive} is cut short, damaged or not an archive ({error}). Delete it, and fetch again."
-        ) from error
+    with archive.open("rb") as file, byte_progress(f"Unpacking {archive.name}", archive.stat().st_size) as bar:
+        for member in _members(file, room):
+            path = folder / member.name
+            (path if member.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
+            if member.kind == "link":
+                links[path] = Path(os.path.normpath(folder / member.target))
+            elif member.kind == "file":
+                with member.open() as source, path.open("wb") as copy:
+                    shutil.copyfileobj(source, copy, CHUNK)
+                bar.update(file.tell() - bar.n)
     top = _top(folder, archive)
     # Links come last, so nothing is written through one and each lies in a real folder. Their targets are normalised,
     # so no chain of them can climb out either.
@@ -150,3 +146,16 @@ def unpack(archive: Path, folder: Path, limit_gigabytes: float) -> Path:
             raise UserError(f"{archive} is refused: the link {str(path.relative_to(folder))!r} leaves its folder.")
         path.symlink_to(os.path.relpath(target, path.parent))
     return top
+
+
+def unpack(archive: Path, folder: Path, limit_gigabytes: float) -> Path:
+    """Unpack into a new, absolute `folder`. Returns where the contents are, below any wrapping folder."""
+    folder.mkdir()
+    try:
+        return _write(archive, folder, Room(str(archive), folder, limit_gigabytes))
+    except _DAMAGE as error:
+        raise UserError(
+            f"{archive} is cut short, damaged or not an archive ({error}). Delete it, and fetch again."
+        ) from error
+    except (FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        raise UserError(f"{archive} is refused: two of its members clash ({error}).") from error
