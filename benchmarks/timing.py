@@ -14,3 +14,12 @@ def median_milliseconds(*contenders: Callable[[], object], rounds: int = 15) -> 
             contender()
             own.append(1000 * (time.perf_counter() - started))
     return [statistics.median(own[2:]) for own in times]
+
+
+def heading(title: str | None) -> None:
+    """A figure means little without the machine that gave it."""
+    from viewaudit.runs.machine import hardware, library_versions
+
+    own, versions = hardware(), library_versions()
+    processor = f"{own['processor']}, {own['threads']} threads, {own['gpu'] or 'no GPU'}"
+    print(f"\n{title}\nOn {processor}; Python {versions['python']}, torch {versions['torch']}.", flush=True)

@@ -65,9 +65,10 @@ def write_networks(folder):
     """For VIEWAUDIT_NETWORKS."""
     (released := folder / "cvlab" / "zero123-weights").mkdir(parents=True)
     save_checkpoint(checkpoint_weights(tiny_networks()), released / "105000.ckpt")
-    base = tiny_networks(posed=False)
-    base["unet"].register_to_config(sample_size=16)
-    save_folder(base, folder / "lambdalabs" / "sd-image-variations-diffusers", safetensors=False)
+    for name, side in {"kxic/zero123-105000": 8, "lambdalabs/sd-image-variations-diffusers": 16}.items():
+        networks = tiny_networks(posed=side == 8, widths=(32, 32, 32))
+        networks["unet"].register_to_config(sample_size=side)
+        save_folder(networks, folder / name, safetensors=False)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     clip = CLIPModel(CLIPConfig(text_config=sizes, vision_config=sizes | {"image_size": 64}, projection_dim=8))
     clip.save_pretrained(folder / "openai" / "clip-vit-base-patch32")

@@ -13,6 +13,7 @@ from clusters import dask_cluster
 from viewaudit.audit import spotless_study
 from viewaudit.audit.manifest import MANIFEST, read_manifest
 from viewaudit.audit.paper_scenes import SCENES
+from viewaudit.audit.preflight import check_workbook
 from viewaudit.audit.publishing import committed_laptop, whole_manifest
 from viewaudit.audit.spotless_plan import FIGURE_8, FULL, MAIN
 from viewaudit.audit.workbook import open_workbook
@@ -113,7 +114,9 @@ def test_the_whole_profile_runs_on_a_cluster_from_miniatures_in_the_real_layouts
     trunk_file("vgg")
     monkeypatch.setenv("VIEWAUDIT_NETWORKS", str(tmp_path / "networks"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    before, settings = sorted(data.rglob("*")), SHRUNK | {"data": data}
+    check_workbook(open_workbook("paper", out, SHRUNK | {"data": data}))
+    # A .ckpt cannot say that its latent is smaller than 32², and 49 steps at that size are slow. Its conversion can.
+    before, settings = sorted(data.rglob("*")), SHRUNK | {"data": data, "model": "kxic/zero123-105000"}
     arguments = "run", "--profile", "paper", "--out", out, *options(settings)
     plan = viewaudit(*arguments, "--dry-run")[1]
     assert "Nothing is missing" in plan

@@ -76,7 +76,9 @@ def run_splatting(store: RunStore, jobs: Sequence[SplatJob], choice: FeatureChoi
     )
     posed = dict(zip(sources, store.executor.each(partial(with_points, store), sources), strict=True))
     configs = (
-        splats.Splatting(posed[source], recipe, found[source] if recipe.needs_features else None, trunk, *rest)
-        for source, recipe, *rest in jobs
+        splats.Splatting(
+            posed[job.source], job.recipe, found[job.source] if job.recipe.needs_features else None, trunk, *job[2:]
+        )
+        for job in jobs
     )
     return store.run_all(splats.splat, configs)

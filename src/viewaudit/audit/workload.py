@@ -37,7 +37,7 @@ class Batch(NamedTuple):
 
 
 class _Tested(NamedTuple):
-    count: int
+    total: int
     on_renders: bool
     has_meshes: bool
 
@@ -82,7 +82,7 @@ def _zero123(profile: Profile) -> Iterator[Batch]:
     if tunes := "finetuning" in profile.parts:
         yield from _trainings(profile, "training" in roles)
     as_ours = {plan.BOTH if model.vae else plan.NEITHER, plan.ONE_PHOTO}
-    counts = {"objects": min(objects.count, profile.reconstruction.objects), "scenes": scenes.count}
+    counts = {"objects": min(objects.total, profile.reconstruction.objects), "scenes": scenes.total}
     fields = sum(
         counts[kind] * len({OURS if own in as_ours else own for own in methods})
         for kind, methods in zero123_study.field_methods(roles).items()
@@ -90,7 +90,7 @@ def _zero123(profile: Profile) -> Iterator[Batch]:
     fields += len(FIELD_METHODS) * objects.on_renders  # of a built-in object, which notebook 05 can turn round
     sizes = profile.reconstruction
     yield Batch(f"fields of {sizes.steps:,} steps", fields, fields * 4 * (4 + bool(model.vae)) * sizes.resolution**3)
-    images = 32 * objects.count * profile.objects.targets  # each view is saved by about as many methods and controls
+    images = 32 * objects.total * profile.objects.targets  # each view is saved by about as many methods and controls
     yield Batch("sets of views, and their scores", len(roles) + tunes, images * PNG_BYTES * model.image_size**2)
 
 

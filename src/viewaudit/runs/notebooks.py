@@ -104,7 +104,7 @@ def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, scheduler
     for number, (path, own) in enumerate(plan.items(), start=1):
         label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
         _execute(path, executed / path.name, own, label, scheduler)
-        print(f"{label}: {time.monotonic() - started:.0f} s", file=sys.stderr)
+        print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)
 
 
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, scheduler: str | None) -> None:
