@@ -3,6 +3,8 @@
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +27,9 @@ class Alternating(Plugin):
     def __init__(self, mask: Plugin) -> None:
         super().__init__()
         self.mask, self.times = mask, []
+
+    def during(self, views: Sequence[int]) -> AbstractContextManager[None]:
+        return self.mask.during([view for number, view in enumerate(views) if number // SPELL % 2])
 
     def before_backward(self, step: Step) -> None:
         self.times.append(time.perf_counter())

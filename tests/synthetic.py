@@ -1,6 +1,7 @@
 """A tiny capture that Gaussians can fit exactly, with square distractors and features that reveal them."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -8,9 +9,13 @@ import torch
 from viewaudit.data.captures import DISTRACTOR, Capture, View
 from viewaudit.data.images import to_uint8
 from viewaudit.geometry.cameras import CameraBand, orbit_viewmats, pinhole
+from viewaudit.splatting.camera import Camera
 from viewaudit.splatting.gaussians import Gaussians
-from viewaudit.splatting.training import Step
+from viewaudit.splatting.recipe import FULL_STEPS
+from viewaudit.splatting.training import Step, recoloured
+from viewaudit.spotless.appearance import APPEARANCES
 from viewaudit.spotless.features import FeatureFiles, write_features
+from viewaudit.spotless.recipes import named_recipe
 
 SIDE, CELL = 48, 4
 
@@ -41,6 +46,37 @@ def revealing_features(capture, folder):
     signals = (np.where(view.truth[::CELL, ::CELL] == DISTRACTOR, 1.0, -1.0) for view in capture.train)
     write_features(folder, names, (own + rng.normal(0, 0.3, (32, *own.shape)) for own in signals), standardise=False)
     return FeatureFiles.in_folder(folder, names)
+
+
+def with_sizes(capture, sizes):
+    """The training photos, cropped to each height and width in turn."""
+    views = [replace(view, image=view.image[:h, :w].copy()) for view, (h, w) in zip(capture.train, cycle(sizes))]
+    return replace(capture, train=views)
+
+
+def steady_recipe(name, method, steps, ubp=False, **mask):
+    """Every step is an ordinary one: it keeps the sums for refinement, and none comes."""
+    recipe = named_recipe(name, method, steps, ubp)
+    splat = replace(recipe.splat, densify_start_at=10**6, densify_stop_at=FULL_STEPS, opacity_reset_every=None)
+    return replace(recipe, splat=splat, mask=replace(recipe.mask, **mask))
+
+
+def tinted_gaussians(capture, appearance, device="cpu"):
+    """Gaussians with colours of degree 3, and an appearance model that changes them."""
+    torch.manual_seed(0)
+    gaussians = Gaussians.from_capture(capture, 3, 0, torch.device(device))
+    plugin = APPEARANCES[appearance](len(capture.train)).to(device)
+    for parameter in (gaussians.params["shN"], *plugin.parameters()):
+        parameter.data.copy_(0.2 * torch.randn(parameter.shape))
+    gaussians.params["scales"].data[:, 0] += 0.5  # or their rotations would have no gradient
+    return gaussians, plugin
+
+
+def image_and_gradients(gaussians, plugin, view):
+    camera = Camera.of(view, gaussians.device)
+    image, _ = gaussians.render(camera, recoloured(gaussians, [plugin], 1, camera=camera))
+    gradients = torch.autograd.grad(image.square().sum(), [*gaussians.params.values(), *plugin.parameters()])
+    return [tensor.detach().cpu() for tensor in (image, *gradients)]
 
 
 def small_step(capture, device="cpu", width=8, height=6):

@@ -1,3 +1,6 @@
+import threading
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -8,9 +11,13 @@ from transformers import CLIPTextConfig, CLIPTextModel
 
 from viewaudit.errors import UserError
 from viewaudit.networks import STABLE_DIFFUSION
+from viewaudit.spotless import clusters
 from viewaudit.spotless import features as feature_files
 from viewaudit.spotless.extractors import EXTRACTORS, diffusion_features
 from viewaudit.spotless.features import FeatureFiles, write_features
+from viewaudit.threads import WORKERS
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -76,11 +83,61 @@ def test_the_authors_files_are_read_as_they_are_and_memory_stays_bounded(tmp_pat
     stored = np.random.default_rng(0).normal(3, 5, (6, 1280, 5, 4)).astype(np.float32)
     for index, own in enumerate(stored):
         np.save(tmp_path / f"IMG.{index}.npy", own)
-    monkeypatch.setattr(feature_files, "KEPT_BYTES", 2 * stored[0].nbytes)
-    files = FeatureFiles.in_folder(tmp_path, [f"img.{index}" for index in range(6)])
-    first, second = ([files.read(index) for index in range(6)] for _ in range(2))
-    assert np.array_equal(torch.stack(second), stored.transpose(0, 2, 3, 1))
-    assert sum(a is b for a, b in zip(first, second, strict=True)) == 2
+    for limit, kept in ((stored.nbytes, 6), (stored.nbytes - 1, 0)):
+        monkeypatch.setattr(feature_files, "KEPT_BYTES", limit)
+        files = FeatureFiles.in_folder(tmp_path, [f"img.{index}" for index in range(6)])
+        first, second = ([files.read(index) for index in range(6)] for _ in range(2))
+        assert np.array_equal(torch.stack(second), stored.transpose(0, 2, 3, 1))
+        assert sum(a is b for a, b in zip(first, second, strict=True)) == kept
+
+
+@pytest.mark.parametrize("limit", [0, 2**28])
+def test_a_stream_gives_the_views_in_order_however_each_is_stored(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_files, "KEPT_BYTES", limit)
+    rng = np.random.default_rng(0)
+    stored = [
+        np.asarray(rng.normal(size=(3, *grid)), dtype, order)
+        for dtype in ("f2", "f4", "f8")
+        for grid, order in (((4, 5), "C"), ((6, 2), "F"), ((1, 7), "F"))
+    ]
+    write_features(tmp_path, "abcdefghi", stored, standardise=False)
+    views = rng.integers(9, size=40).tolist()
+    found = list(FeatureFiles.in_folder(tmp_path, "abcdefghi").stream(views, CPU))
+    for view, features in zip(views, found, strict=True):
+        assert np.array_equal(features, stored[view].astype("f4").transpose(1, 2, 0))
+
+
+def test_a_stream_reads_only_a_few_files_ahead_and_leaves_no_thread(tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_files, "KEPT_BYTES", 0)
+    write_features(tmp_path, "a", np.ones((1, 4, 3, 3)), standardise=False)
+    files, opened, threads, plain_open = FeatureFiles.in_folder(tmp_path, "a"), [], threading.active_count(), Path.open
+    monkeypatch.setattr(Path, "open", lambda *arguments: opened.append(1) or plain_open(*arguments))
+    stream = files.stream([0] * 100, CPU)
+    next(stream)
+    stream.close()
+    assert (len(opened), threading.active_count()) == (WORKERS + 1, threads)
+
+
+def test_a_file_that_is_cut_short_during_training_is_named(tmp_path):
+    write_features(tmp_path, "a", np.ones((1, 4, 3, 3)), standardise=False)
+    files = FeatureFiles.in_folder(tmp_path, "a")
+    files.paths[0].write_bytes(files.paths[0].read_bytes()[:-1])
+    with pytest.raises(UserError, match=r"a\.npy has been cut short"):
+        files.read(0)
+
+
+def test_clusters_are_the_same_from_processes_and_are_kept_until_a_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(clusters, "BYTES_PER_PROCESS", 1)
+    monkeypatch.setattr(clusters, "WORKERS", 2)
+    rng = np.random.default_rng(0)
+    write_features(tmp_path, "abc", [rng.normal(size=(4, 5, side)) for side in (5, 6, 7)], standardise=False)
+    first = clusters.cluster_views(FeatureFiles.in_folder(tmp_path, "abc"), 6)
+    np.save(tmp_path / "b.npy", rng.normal(size=(4, 5, 6)))
+    files = FeatureFiles.in_folder(tmp_path, "abc")
+    second = clusters.cluster_views(files, 6)
+    assert [a is b for a, b in zip(first, second, strict=True)] == [True, False, True]
+    for count, found in ((6, second), (3, clusters.cluster_views(files, 3))):
+        torch.testing.assert_close(found, [clusters.cluster_features(files.read(view), count) for view in range(3)])
 
 
 @pytest.mark.parametrize(
@@ -99,7 +156,7 @@ def test_a_bad_file_is_named(damage, message, tmp_path, monkeypatch):
     damage(tmp_path / "b.npy")
     monkeypatch.setattr(feature_files, "KEPT_BYTES", 0)
     with pytest.raises(UserError, match=message):
-        FeatureFiles.in_folder(tmp_path, "ab").read(1)
+        list(FeatureFiles.in_folder(tmp_path, "ab").stream([0, 1], CPU))
 
 
 def test_standardising_centres_each_channel_over_the_capture(tmp_path):

@@ -1,5 +1,6 @@
 """Adam for many small steps."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -11,20 +12,27 @@ class Adam(torch.optim.Optimizer):
     def __init__(self, parameters: Any, lr: float = 1e-3, eps: float = 1e-8) -> None:
         super().__init__(parameters, {"lr": lr, "eps": eps, "fused": True})  # "fused" keeps `step` on the device
 
-    @torch.no_grad()
     def update(self) -> None:
-        """Steps the parameters that have gradients, and clears those."""
-        (group,) = self.param_groups
-        if not (parameters := [p for p in group["params"] if p.grad is not None]):
-            return
-        for p in parameters:
-            if not self.state[p]:
-                self.state[p] = {"step": p.new_zeros(()), "mean": torch.zeros_like(p), "square": torch.zeros_like(p)}
-        steps, means, squares = ([self.state[p][name] for p in parameters] for name in ("step", "mean", "square"))
-        gradients = [p.grad.contiguous() for p in parameters]
-        torch._foreach_add_(steps, 1)
+        update_together([self])
+
+
+@torch.no_grad()
+def update_together(optimizers: Iterable[Adam]) -> None:
+    """Steps the parameters that have gradients, and clears those. It takes one launch, and one more for each rate."""
+    batches = []
+    for optimizer in optimizers:
+        (group,) = optimizer.param_groups
+        if parameters := [p for p in group["params"] if p.grad is not None]:
+            for p in parameters:
+                if not (state := optimizer.state[p]):
+                    state.update(step=p.new_zeros(()), mean=torch.zeros_like(p), square=torch.zeros_like(p))
+            batches.append((group, parameters, [optimizer.state[p] for p in parameters]))
+    if batches:
+        torch._foreach_add_([state["step"] for *_, states in batches for state in states], 1)
+    for group, parameters, states in batches:
+        steps, means, squares = ([state[name] for state in states] for name in ("step", "mean", "square"))
         torch._fused_adam_(
-            *(parameters, gradients, means, squares, [], steps),
+            *(parameters, [p.grad.contiguous() for p in parameters], means, squares, [], steps),
             **{"lr": group["lr"], "beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": group["eps"]},
             amsgrad=False,
             maximize=False,

@@ -1,5 +1,6 @@
 """The Gaussians of one scene, with their optimisers. They stay in the capture's own frame."""
 
+import math
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +13,14 @@ from viewaudit.data.captures import Capture, View
 from viewaudit.data.images import to_uint8
 from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import viewmat_centres
-from viewaudit.splatting.adam import Adam
+from viewaudit.splatting.adam import Adam, update_together
+from viewaudit.splatting.camera import Camera
 from viewaudit.splatting.cpu.harmonics import DC
-from viewaudit.splatting.renderer import rasterization
+from viewaudit.splatting.renderer import compiled_gsplat, rasterization
+
+
+def _degree(coefficients: Tensor) -> int:
+    return math.isqrt(coefficients.shape[1]) - 1
 
 
 class Gaussians:
@@ -65,19 +71,29 @@ class Gaussians:
             higher = higher[:, : (degree + 1) ** 2 - 1]
         return torch.cat([self.params["sh0"], higher], dim=1)
 
+    def seen_from(self, camera: Camera, coefficients: Tensor) -> Tensor:
+        """[N, K, 3] -> the coefficients [N, 1, 3] that give the same colours from this camera, by gsplat's kernel."""
+        if not (degree := _degree(coefficients)):
+            return coefficients
+        colours = compiled_gsplat().spherical_harmonics(degree, self.params["means"] - camera.centre, coefficients)
+        colours.detach().nan_to_num_(0, 0, 0)  # a broken Gaussian is not drawn, and must not break a shared gain
+        return colours[:, None] / DC
+
     def render(
-        self, view: View, coefficients: Tensor | None = None, background: Tensor | None = None
+        self, view: View | Camera, coefficients: Tensor | None = None, background: Tensor | None = None
     ) -> tuple[Tensor, dict[str, Any]]:
         """The image [H, W, 3] over a colour [3] or black, not clamped, and the renderer's `info`."""
-        coefficients = self.coefficients() if coefficients is None else coefficients
-        viewmats, Ks = (torch.tensor(m[None], dtype=torch.float32, device=self.device) for m in (view.viewmat, view.K))
-        p, (height, width, _) = self.params, view.image.shape
+        camera = view if isinstance(view, Camera) else Camera.of(view, self.device)
+        p, colours = self.params, self.coefficients() if coefficients is None else coefficients
         shapes = p["means"], p["quats"], p["scales"].exp(), p["opacities"].sigmoid()
-        degree = round(coefficients.shape[1] ** 0.5) - 1
-        backgrounds = None if background is None else background[None]
-        options: dict[str, Any] = {"near_plane": 0.01 * self.scene_scale, "sh_degree": degree}
+        options: dict[str, Any] = {"near_plane": 0.01 * self.scene_scale}
+        if colours.is_cuda:  # given coefficients, gsplat inverts the view matrix, and waits to hear if that failed
+            colours = (DC * self.seen_from(camera, colours).squeeze(1) + 0.5).clamp_min(0)
+        else:
+            options["sh_degree"] = _degree(colours)
+        options["backgrounds"] = None if background is None else background[None]
         images, _, info = rasterization(
-            *shapes, coefficients, viewmats, Ks, width, height, backgrounds=backgrounds, **options
+            *shapes, colours, camera.viewmats, camera.Ks, camera.width, camera.height, **options
         )
         return images.squeeze(0), info
 
@@ -92,7 +108,7 @@ class Gaussians:
     def step(self, rates: dict[str, float]) -> None:
         for name, optimizer in self.optimizers.items():
             optimizer.param_groups[0]["lr"] = rates[name]
-            optimizer.update()
+        update_together(self.optimizers.values())
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -54,7 +54,9 @@ def rasterization(
     if means.is_cuda:
         gaussians, clipping = (means, quats, scales, opacities, colors), (near_plane, far_plane, radius_clip, eps2d)
         modes = sh_degree, packed, tile_size, backgrounds, render_mode, sparse_grad, absgrad, rasterize_mode
-        return _gsplat_rasterization()(*gaussians, viewmats, Ks, width, height, *clipping, *modes, **gsplat_options)
+        return compiled_gsplat().rasterization(
+            *gaussians, viewmats, Ks, width, height, *clipping, *modes, **gsplat_options
+        )
 
     for name, value in {"packed": packed, "sparse_grad": sparse_grad, **gsplat_options}.items():
         if name not in _TUNING_OPTIONS and (isinstance(value, Tensor) or value not in _DEFAULT_OPTIONS):
@@ -100,7 +102,7 @@ def _joined(channels: list[Tensor]) -> Tensor:
     return channels[0] if len(channels) == 1 else torch.cat(channels, dim=-1)
 
 
-def _gsplat_rasterization() -> Any:
+def compiled_gsplat() -> Any:
     import gsplat
     from gsplat.cuda._backend import _C
 
@@ -110,7 +112,7 @@ def _gsplat_rasterization() -> Any:
             f"gsplat compiles its kernels with the CUDA toolkit's nvcc, and {found}. "
             "Install the toolkit, or set CUDA_VISIBLE_DEVICES= (empty) to run on the CPU."
         )
-    return gsplat.rasterization
+    return gsplat
 
 
 def _check_inputs(

@@ -1,7 +1,11 @@
-"""The 3DGS training loop: one photo a step, an L1 loss, and hooks for anything else."""
+"""The 3DGS training loop: one photo a step, an L1 loss, and hooks for anything else.
+
+On a GPU, an ordinary step waits for the device once: gsplat reads back how long its tile lists will be.
+"""
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +19,7 @@ from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting import densification
 from viewaudit.splatting.adam import Adam
+from viewaudit.splatting.camera import Camera
 from viewaudit.splatting.gaussians import Gaussians
 from viewaudit.splatting.recipe import SplatRecipe
 
@@ -46,6 +51,10 @@ class Plugin(nn.Module):
         if self.optimizer:
             self.optimizer.load_state_dict(state)
 
+    def during(self, views: Sequence[int]) -> AbstractContextManager[None]:
+        """Entered before the clock starts, with the view of every step to come, and left when training ends."""
+        return nullcontext()
+
     def recolour(self, coefficients: Tensor, gaussians: Gaussians, view: int | None) -> Tensor:
         """Change the SH coefficients [N, K, 3] for one training view, or for new views if `view` is None."""
         return coefficients
@@ -64,9 +73,20 @@ class Trained(NamedTuple):
     seconds: float
 
 
-def recoloured(gaussians: Gaussians, plugins: Sequence[Plugin], view: int | None, degree: int | None = None) -> Tensor:
-    """The SH coefficients [N, K, 3] for one training view, or for new views if `view` is None."""
+def recoloured(
+    gaussians: Gaussians,
+    plugins: Sequence[Plugin],
+    view: int | None,
+    degree: int | None = None,
+    camera: Camera | None = None,
+) -> Tensor:
+    """The SH coefficients [N, K, 3] for one training view, or for new views if `view` is None.
+
+    With a camera, they need only hold for it, which on a GPU leaves the plugins one term to change and not sixteen.
+    """
     coefficients = gaussians.coefficients(degree)
+    if camera is not None and coefficients.is_cuda:
+        coefficients = gaussians.seen_from(camera, coefficients)
     for plugin in plugins:
         coefficients = plugin.recolour(coefficients, gaussians, view)
     return coefficients
@@ -101,11 +121,14 @@ def train(
         parts.load_state_dict(saved["plugins"])
         errors, counts, done, seconds = saved["progress"]
     photos = [torch.from_numpy(view.image).to(device) for view in capture.train]
+    cameras = [Camera.of(view, device) for view in capture.train]
     order = view_order(len(photos), recipe.steps, seed)
+    generator = step_generator(seed, 0, device)
+    first_seed = generator.initial_seed()
     random_background = recipe.random_background and not _has_black_backdrop(photos)
     # Compile or load the kernels before the clock starts.
     for degree in range(recipe.sh_degree + 1):
-        rendered, _ = gaussians.render(capture.train[0], gaussians.coefficients(degree))
+        rendered, _ = gaussians.render(cameras[0], gaussians.coefficients(degree))
         torch.autograd.grad(rendered.sum(), gaussians.params["means"])
 
     def snapshot() -> dict[str, Any]:
@@ -115,30 +138,36 @@ def train(
             "progress": (errors, counts, done, seconds),
         }
 
-    for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
-        started, view, generator = time.perf_counter(), order[number], step_generator(seed, number, device)
-        background = torch.rand(3, generator=generator, device=device) if random_background else None
-        coefficients = recoloured(gaussians, plugins, view, recipe.degree(number))
-        rendered, info = gaussians.render(capture.train[view], coefficients, background)
-        error = rendered.detach().sub(photos[view], alpha=1 / 255)
-        step = Step(number, view, gaussians, rendered, error, info, generator)
+    with ExitStack() as stack:
         for plugin in plugins:
-            plugin.before_backward(step)
-        info["means2d"].retain_grad()  # only now, or a plugin's own backward pass would add to it
-        rendered.backward(loss_gradient(step, recipe))
-        gaussians.step(recipe.rates(number, gaussians.scene_scale))
-        if recipe.densifying(number):
-            densification.record_gradients(gaussians, info)
-        for plugin in plugins:
-            plugin.after_update(step)
-        if recipe.refines(number):
-            densification.refine(gaussians, recipe, number, generator.initial_seed())
-        if recipe.resets_opacity(number):
-            densification.reset_opacity(gaussians)
-        errors[number] = error.abs().mean()
-        counts.append(len(gaussians))
-        done, seconds = number + 1, seconds + time.perf_counter() - started
-        resume.save_if_due(snapshot)
+            stack.enter_context(plugin.during(order[done : recipe.steps]))
+        for number in progress(range(done, recipe.steps), "splatting", recipe.steps, done):
+            started, view = time.perf_counter(), order[number]
+            generator.manual_seed(first_seed + number)  # so that a resumed run repeats an unbroken one
+            background = torch.rand(3, generator=generator, device=device) if random_background else None
+            coefficients = recoloured(gaussians, plugins, view, recipe.degree(number), cameras[view])
+            rendered, info = gaussians.render(cameras[view], coefficients, background)
+            error = rendered.detach().sub(photos[view], alpha=1 / 255)
+            step = Step(number, view, gaussians, rendered, error, info, generator)
+            for plugin in plugins:
+                plugin.before_backward(step)
+            info["means2d"].retain_grad()  # only now, or a plugin's own backward pass would add to it
+            rendered.backward(loss_gradient(step, recipe))
+            gaussians.step(recipe.rates(number, gaussians.scene_scale))
+            if recipe.densifying(number):
+                densification.record_gradients(gaussians, info)
+            for plugin in plugins:
+                plugin.after_update(step)
+            if recipe.refines(number):
+                densification.refine(gaussians, recipe, number, generator.initial_seed())
+            if recipe.resets_opacity(number):
+                densification.reset_opacity(gaussians)
+            errors[number] = error.abs().mean()
+            counts.append(len(gaussians))
+            if number == recipe.steps - 1:
+                errors = errors.cpu()  # waits, so that the clock covers the work that a GPU still has queued
+            done, seconds = number + 1, seconds + time.perf_counter() - started
+            resume.save_if_due(snapshot)
     return Trained(gaussians, errors.cpu(), torch.tensor(counts), seconds)
 
 

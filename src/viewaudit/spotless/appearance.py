@@ -1,5 +1,7 @@
 """Colour that may change from photo to photo. New views use the mean, so nothing is fitted to a test image."""
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -31,8 +33,9 @@ class Appearance(Plugin):
 
     def recolour(self, coefficients: Tensor, gaussians: Gaussians, view: int | None) -> Tensor:
         change = self.network(self.codes).mean(dim=0) if view is None else self.network(self.codes[view])
-        gain, offset = 1 + change[:3], change[3:]
-        return torch.addcmul(_first_term(coefficients) * offset, coefficients, gain)
+        extra_gain, offset = change.split(3)
+        first_term = _first_term(coefficients.shape[1], coefficients.device)
+        return torch.addcmul(first_term * offset, coefficients, 1 + extra_gain)
 
     def after_update(self, step: Step) -> None:
         self.optimizer.update()
@@ -54,15 +57,16 @@ class FreeAppearance(Plugin):
         phases = gaussians.params["means"].detach() @ (self.frequencies / gaussians.scene_scale)
         amplitudes = self.amplitudes.mean(dim=0) if view is None else self.amplitudes[view]
         offsets = phases.sin() @ amplitudes[:FREE_WAVES] + phases.cos() @ amplitudes[FREE_WAVES:]
-        return torch.addcmul(coefficients, _first_term(coefficients), offsets[:, None])
+        return torch.addcmul(coefficients, _first_term(coefficients.shape[1], coefficients.device), offsets[:, None])
 
     def after_update(self, step: Step) -> None:
         self.optimizer.update()
 
 
-def _first_term(coefficients: Tensor) -> Tensor:
+@cache
+def _first_term(terms: int, device: torch.device) -> Tensor:
     """[K, 1]: the coefficients that add 1 to a colour, seen from any side."""
-    return torch.eye(coefficients.shape[1], 1, device=coefficients.device) / DC
+    return torch.eye(terms, 1, device=device) / DC
 
 
 APPEARANCES = {"glo": Appearance, "free": FreeAppearance}

@@ -1,6 +1,8 @@
 """The three ways to mask distractors, and the warm-up and sampling that they share."""
 
 import math
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +13,9 @@ from viewaudit.splatting.adam import Adam
 from viewaudit.splatting.recipe import SplatRecipe
 from viewaudit.splatting.training import Plugin, Step
 from viewaudit.spotless.classifier import CLASSIFIERS, LABEL_LOSSES
-from viewaudit.spotless.clusters import cluster_features, cluster_vote
+from viewaudit.spotless.clusters import cluster_views, cluster_vote
 from viewaudit.spotless.features import FeatureFiles
+from viewaudit.spotless.replay import replayed
 from viewaudit.spotless.residuals import ResidualHistogram, colour_residuals, robust_filter
 
 
@@ -53,15 +56,15 @@ class RobustFilter(Plugin):
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles | None) -> None:
         super().__init__()
-        self.recipe, self.splat, self._features = recipe, splat, features
+        self.recipe, self.splat = recipe, splat
         self.histogram = ResidualHistogram(recipe.histogram_bins, recipe.histogram_discount or 0)
         self.register_buffer("shares", torch.tensor([recipe.inlier_share, *recipe.label_shares]))
         self.register_buffer("factors", torch.tensor(recipe.threshold_factors))
         self.register_buffer("caps", torch.tensor(recipe.threshold_caps))
 
-    def features(self, view: int) -> Tensor:
-        assert self._features is not None
-        return self._features.read(view, self.shares.device)
+    def evidence(self, views: Sequence[int]) -> Generator[tuple[Tensor, ...], None, None]:
+        """For each view in turn, what the mask reads besides its residuals."""
+        return (() for _ in views)
 
     def thresholds(self, residuals: Tensor) -> Tensor:
         """[3]: RobustFilter's, then SLS-mlp's strict and lenient ones."""
@@ -71,18 +74,32 @@ class RobustFilter(Plugin):
         levels = self.histogram.typical_residuals if multiplied else self.histogram.quantiles
         return torch.minimum(levels(self.shares) * self.factors, self.caps)
 
-    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
+    def predict(self, residuals: Tensor, *evidence: Tensor) -> Tensor:
         """M* [H, W]."""
         return robust_filter(residuals, self.thresholds(residuals)[0])
 
-    def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
-        """M* during training, when a mask that has parameters also updates them."""
-        return self.inlier_probability(view, residuals)
+    def learn_and_predict(self, residuals: Tensor, *evidence: Tensor) -> Tensor:
+        """M* during training, when a mask that has parameters also updates them. A GPU replays it as a graph."""
+        return self.predict(residuals, *evidence)
+
+    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
+        """M* [H, W] for one view, outside the loop."""
+        (evidence,) = self.evidence([view])
+        return self.predict(residuals, *evidence)
+
+    @contextmanager
+    def during(self, views: Sequence[int]) -> Iterator[None]:
+        with closing(self.evidence(views)) as self._coming:
+            self._judge = replayed(self.learn_and_predict)
+            try:
+                yield
+            finally:
+                del self._judge  # left to the garbage collector, its graphs could be freed in another's capture
 
     def before_backward(self, step: Step) -> None:
         residuals = colour_residuals(step.error)
         alpha = warm_up(step.number * self.splat.shortening, self.recipe.warm_up_rate)
-        step.weights = alpha + (1 - alpha) * self.learn_and_predict(step.view, residuals)
+        step.weights = alpha + (1 - alpha) * self._judge(residuals, *next(self._coming))
         if self.recipe.sampled:
             draws = torch.rand(residuals.shape, generator=step.generator, device=residuals.device)
             step.weights = draws.lt_(step.weights)
@@ -98,12 +115,15 @@ class ClusterMask(RobustFilter):
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
         super().__init__(recipe, splat, features)
-        self.labels: dict[int, Tensor] = {}
+        self.labels = cluster_views(features, recipe.clusters)
 
-    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
-        if view not in self.labels:
-            self.labels[view] = cluster_features(self.features(view), self.recipe.clusters).to(residuals.device)
-        return cluster_vote(self.labels[view], super().inlier_probability(view, residuals))
+    def evidence(self, views: Sequence[int]) -> Generator[tuple[Tensor, ...], None, None]:
+        self.labels = [labels.to(self.shares.device) for labels in self.labels]
+        return ((self.labels[view],) for view in views)
+
+    def predict(self, residuals: Tensor, *evidence: Tensor) -> Tensor:
+        (labels,) = evidence
+        return cluster_vote(labels, super().predict(residuals))
 
 
 class ClassifierMask(RobustFilter):
@@ -114,15 +134,20 @@ class ClassifierMask(RobustFilter):
 
     def __init__(self, recipe: MaskRecipe, splat: SplatRecipe, features: FeatureFiles) -> None:
         super().__init__(recipe, splat, features)
-        self.classifier = CLASSIFIERS[recipe.classifier](features.read(0).shape[-1], recipe.lipschitz)
+        self.features = features
+        self.classifier = CLASSIFIERS[recipe.classifier](features.channels, recipe.lipschitz)
         rate = recipe.classifier_rate * splat.rate_boost(0.5)
         self.optimizer = Adam(self.classifier.parameters(), rate)
 
-    def inlier_probability(self, view: int, residuals: Tensor) -> Tensor:
-        return self.classifier(self.features(view), *residuals.shape).sigmoid()
+    def evidence(self, views: Sequence[int]) -> Generator[tuple[Tensor, ...], None, None]:
+        with closing(self.features.stream(views, self.shares.device)) as stream:
+            yield from ((features,) for features in stream)
 
-    def learn_and_predict(self, view: int, residuals: Tensor) -> Tensor:
-        logits = self.classifier(self.features(view), *residuals.shape)
+    def predict(self, residuals: Tensor, *evidence: Tensor) -> Tensor:
+        return self.classifier(*evidence, *residuals.shape).sigmoid()
+
+    def learn_and_predict(self, residuals: Tensor, *evidence: Tensor) -> Tensor:
+        logits = self.classifier(*evidence, *residuals.shape)
         probability = logits.detach().sigmoid()
         labels = robust_filter(residuals, self.thresholds(residuals)[1:, None, None])
         logits.backward(LABEL_LOSSES[self.recipe.label_loss](probability, *labels))
