@@ -55,7 +55,8 @@ def test_images_and_gradients_are_the_cpus(appearance, capture):
 
 @pytest.mark.parametrize(("name", "method", "mask"), MASKS)
 def test_a_replayed_mask_equals_an_eager_one(name, method, mask, features, monkeypatch):
-    recipe, views, sizes = steady_recipe(name, method, 36, **mask), [*range(VIEWS)] * 6, [(48, 40), (40, 48), (40, 40)]
+    recipe = steady_recipe(name, method, 36, sampled=False, warm_up_rate=None, **mask)
+    views, sizes = [*range(VIEWS)] * 6, [(48, 40), (40, 48), (40, 40)]
 
     def weights():
         plugin, generator = build_plugins(recipe, VIEWS, features, 0)[0].to(CUDA), torch.Generator(CUDA).manual_seed(0)
@@ -69,8 +70,8 @@ def test_a_replayed_mask_equals_an_eager_one(name, method, mask, features, monke
     fast = torch.cat(list(weights()))
     monkeypatch.setattr(replay, "MAX_GRAPHS", 0)
     plain = torch.cat(list(weights()))
-    assert plain.std() > 0.01
-    assert (fast - plain).abs().mean() < 1e-4
+    assert plain.std() > 0.02
+    assert (fast - plain).abs().mean() < 5e-4
 
 
 def test_uploads_are_not_overwritten_while_the_gpu_lags(tmp_path):

@@ -45,20 +45,20 @@ def features(capture, tmp_path_factory):
 
 
 class EachStep(Plugin):
-    def __init__(self, gpu, also=lambda step: None):
+    def __init__(self, gpu, fault):
         super().__init__()
-        self.gpu, self.also, self.waits, self.launches = gpu, also, [], []
+        self.gpu, self.fault, self.waits, self.launches, self.sizes = gpu, fault, [], [], []
 
     def after_update(self, step):
-        self.also(step)
+        self.fault(step.error)
+        self.sizes.append(list(self.gpu.sizes.values()))
         self.waits.append(self.gpu.waits)
         self.launches.append(self.gpu.launches)
         self.gpu.waits, self.gpu.launches = [], 0
 
 
-def watched(capture, features, recipe, monkeypatch, **options):
-    plugins = build_plugins(recipe, VIEWS, features, 0)
-    watch = EachStep(ShapeGpu(monkeypatch), **options)
+def watched(capture, features, recipe, monkeypatch, fault=lambda error: None):
+    plugins, watch = build_plugins(recipe, VIEWS, features, 0), EachStep(ShapeGpu(monkeypatch), fault)
     with watch.gpu:
         train(capture, recipe.splat, [*plugins, watch], device=META)
     return watch
@@ -84,27 +84,19 @@ def test_a_step_waits_only_for_gsplats_count_and_launches_little(name, method, m
 )
 def test_the_stand_in_notices_each_way_to_wait(fault, capture, monkeypatch):
     recipe = steady_recipe("released", "3dgs", 2)
-    assert len(watched(capture, None, recipe, monkeypatch, also=lambda step: fault(step.error)).waits[1]) == 2
+    assert len(watched(capture, None, recipe, monkeypatch, fault).waits[1]) == 2
 
 
 def test_the_stand_in_refuses_a_shape_that_depends_on_values(capture, monkeypatch):
     with pytest.raises(NotImplementedError, match="nonzero"):
-        watched(capture, None, steady_recipe("released", "3dgs", 2), monkeypatch, also=lambda s: s.error[s.error > 0])
+        watched(capture, None, steady_recipe("released", "3dgs", 2), monkeypatch, lambda error: error[error > 0])
 
 
 def test_each_steps_features_are_uploaded_from_pinned_memory_and_none_stay(capture, features, monkeypatch):
-    held = []
-
-    def count(step):
-        held.append(sum(size == features.nbytes // VIEWS for size in watch.gpu.sizes.values()))
-
-    recipe = steady_recipe("released", "sls-mlp", 14)
-    plugins, watch = build_plugins(recipe, VIEWS, features, 0), EachStep(ShapeGpu(monkeypatch), count)
-    with watch.gpu:
-        train(capture, recipe.splat, [*plugins, watch], device=META)
+    watch = watched(capture, features, steady_recipe("released", "sls-mlp", 14), monkeypatch)
     expected = [np.load(features.paths[view]).flatten()[:8] for view in view_order(VIEWS, 14, 0)[:14]]
     assert np.array_equal(watch.gpu.uploads, expected)
-    assert max(held) == 1
+    assert max(sizes.count(features.nbytes // VIEWS) for sizes in watch.sizes) == 1
 
 
 def test_photos_of_many_sizes_share_a_few_graphs(capture, features, monkeypatch):
