@@ -92,7 +92,7 @@ def test_where_the_data_lies_does_not_rename_the_tables(tmp_path):
 
 def test_one_paper_can_be_run_alone(tiny_scene, tmp_path, viewaudit):
     settings = {"parts": "spotless", "splatting.captures": tiny_scene, "splatting.factor": 1, "splatting.seeds": 1}
-    settings |= {"splatting.steps": 2, "splatting.studies": "compression", "data": tmp_path / "none"}
+    settings |= {"splatting.steps": 2, "splatting.studies": "compression", "splatting.features": "auto"}
     status, _, errors = viewaudit("run", "11", "--profile", "paper", "--out", tmp_path, *options(settings))
     assert status == 0, errors
     (tables,) = tmp_path.glob("tables/*")
