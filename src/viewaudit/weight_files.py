@@ -17,7 +17,8 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def standardised(images: Tensor, statistics: Sequence[Sequence[float]] = IMAGENET) -> Tensor:
     """[B, 3, H, W] in [0, 1], by the mean and deviation that a network's weights expect."""
-    mean, deviation = images.new_tensor(statistics)[..., None, None]
+    # Filled in on the device, as a CUDA graph cannot hold a copy from the host.
+    mean, deviation = (torch.stack([images.new_full((1, 1), value) for value in row]) for row in statistics)
     return (images - mean) / deviation
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from viewaudit.geometry.cameras import orbit_centres, orbit_from_degrees, orbit_viewmats, pinhole, project
 from viewaudit.geometry.meshes import Mesh
-from viewaudit.zero123.field import COLOURS, VoxelField
+from viewaudit.zero123.field import COLOURS, VoxelField, sample_weights
 from viewaudit.zero123.fitting import Canvas
 
 PAINTING_ORBITS = orbit_from_degrees(np.tile([-10, 25, 60], 5), np.arange(15) * 24, 2)
@@ -21,7 +21,7 @@ def _rendered_inwards(field: VoxelField, mesh: Mesh) -> np.ndarray:
     points = mesh.vertices[:, None] - step * np.arange(10)[:, None] * mesh.vertex_normals[:, None]
     densities, colours = field.sample(torch.tensor(points).to(field.grid).view(-1, 3))
     thickness = densities.view(len(points), -1, 1) * step
-    weights = (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1)) + 1e-9
+    weights = sample_weights(thickness) + 1e-9
     return ((weights * colours.view(len(points), -1, 3)).sum(dim=1) / weights.sum(dim=1)).cpu().numpy()
 
 

@@ -22,7 +22,7 @@ class ModelConfig:
     encoder_widths: tuple[int, ...] = (64, 96, 128, 160)
     widths: tuple[int, ...] = (96, 128)
     transformer_depth: int = 2
-    bfloat16: bool = True  # where the hardware has it
+    bfloat16: bool = True  # on a CPU that has it. A GPU trains any model in bfloat16, and samples in float16
 
     pose_scale: float = 3.0
     raw_azimuth: bool = False  # this and the next two are ablations

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from viewaudit.devices import fast_gpu, upload
 from viewaudit.errors import UserError, require_file
 from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import orbit_viewmats, pinhole
@@ -44,6 +45,11 @@ class Rendering(NamedTuple):
 
     def views(self, which: slice) -> "Rendering":
         return Rendering(*(part[which] for part in self))
+
+
+def sample_weights(thickness: Tensor) -> Tensor:
+    """Density times step [rays, steps, ...] -> each sample's opacity, times the light that reaches it."""
+    return (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1))
 
 
 class VoxelField(nn.Module):
@@ -102,36 +108,54 @@ class VoxelField(nn.Module):
         return filled.contiguous()
 
     def _march(self, orbits: np.ndarray, size: int) -> March:
-        """The rays of orbits [B, 3], clipped to the box."""
+        """The rays of orbits [B, 3], clipped to the box. The host finds them, so it need not ask a GPU their length."""
         rays = [pixel_rays(viewmat, pinhole(size, size), size, size) for viewmat in orbit_viewmats(orbits)]
-        origins, directions = (torch.tensor(np.stack(part)).to(self.grid) for part in zip(*rays, strict=True))
+        origins, directions = (torch.tensor(np.stack(part), dtype=self.grid.dtype) for part in zip(*rays, strict=True))
         origins, directions = origins.repeat_interleave(size**2, dim=0), directions.view(-1, 3)
         to_middles, reach = -origins / (directions + 1e-20), self.kind.half_side / (directions.abs() + 1e-20)
         step = self.cell / self.kind.samples_per_cell
         starts = (to_middles - reach).amax(dim=1).clamp(0, BACKGROUND_DEPTH) + self.kind.first_sample * step
         counts = (((to_middles + reach).amin(dim=1) - starts) / step).ceil().clamp(min=0).long()
-        return March(origins, directions, starts, counts, step, self.cell, self._worth_sampling())
+        origins, directions, starts = (upload(part, self.grid.device) for part in (origins, directions, starts))
+        longest, counts = int(counts.max()), upload(counts, self.grid.device)
+        return March(origins, directions, starts, counts, longest, step, self.cell, self._worth_sampling())
 
-    def _composite(self, march: March) -> tuple[Tensor, Tensor]:
-        """Each ray's weighted sums of features, distance and 1 [rays, C + 2], and its weights [rays, steps]."""
-        numbers = torch.arange(int(march.counts.max()), device=self.grid.device)
+    def _samples(self, march: March) -> tuple[Tensor, Tensor, Tensor]:
+        """Their distances [rays, steps], their points [rays, steps, 3], and which of them count [rays, steps]."""
+        numbers = torch.arange(march.longest, device=self.grid.device)
         distances = march.starts[:, None] + march.step * numbers
         points = torch.addcmul(march.origins[:, None], distances[..., None], march.directions[:, None])
         cells = (points / self.cell + len(march.filled) / 2).clamp(0, len(march.filled) - 1).long()
-        ray, step = ((numbers < march.counts[:, None]) & march.filled[cells.unbind(-1)]).nonzero(as_tuple=True)
+        return distances, points, (numbers < march.counts[:, None]) & march.filled[cells.unbind(-1)]
 
+    def _weighted(self, weights: Tensor, features: Tensor, distances: Tensor) -> Tensor:
+        """[..., 1], [..., C] and [..., 1] -> what each sample adds to its ray's sums [..., C + 2]."""
+        shown = features * (weights > self.kind.faintest_weight)
+        return weights * torch.cat([shown, distances, torch.ones_like(weights)], dim=-1)
+
+    def _composite(self, march: March) -> tuple[Tensor, Tensor]:
+        """Each ray's weighted sums of features, distance and 1 [rays, C + 2], and its weights [rays, steps]."""
+        distances, points, counted = self._samples(march)
+        ray, step = counted.nonzero(as_tuple=True)
         densities, features = self.sample(points[ray, step])
-        thickness = torch.zeros_like(distances).index_put((ray, step), densities * march.step)
-        weights = (1 - torch.exp(-thickness)) * torch.exp(thickness - thickness.cumsum(dim=1))
-        own = weights[ray, step, None]
-        shown = features * (own > self.kind.faintest_weight)
-        terms = torch.cat([shown, distances[ray, step, None], torch.ones_like(own)], dim=1)
-        return terms.new_zeros(len(points), terms.shape[1]).index_add(0, ray, own * terms), weights
+        weights = sample_weights(torch.zeros_like(distances).index_put((ray, step), densities * march.step))
+        terms = self._weighted(weights[ray, step, None], features, distances[ray, step, None])
+        return terms.new_zeros(len(points), terms.shape[1]).index_add(0, ray, terms), weights
+
+    def _composite_densely(self, march: March) -> tuple[Tensor, Tensor]:
+        """The same from every sample, masked. To pick some out, the host would have to wait for the GPU."""
+        distances, points, counted = self._samples(march)
+        densities, features = self.sample(points.flatten(0, 1))
+        weights = sample_weights(densities.view_as(counted) * march.step * counted)
+        terms = self._weighted(weights[..., None], features.unflatten(0, counted.shape), distances[..., None])
+        return terms.sum(dim=1), weights
 
     def render(self, orbits: np.ndarray, size: int, background: Tensor | float = 1, weights: bool = False) -> Rendering:
         """From orbits [B, 3], over a `background` [C, size, size]."""
         march, kind = self._march(orbits, size), self.kind
-        if kind is COLOURS and self.grid.is_cpu and not weights:
+        if fast_gpu(self.grid.device):
+            sums, each = self._composite_densely(march)
+        elif kind is COLOURS and self.grid.is_cpu and not weights:
             sums = marched_sums(self.grid, march, kind.density_scale, kind.density_shift)
             each = sums[:, :0]
         else:

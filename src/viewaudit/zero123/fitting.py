@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from viewaudit.devices import keep_freed_memory
+from viewaudit.devices import keep_freed_memory, sum_side_by_side
 from viewaudit.errors import require_positive
 from viewaudit.geometry.cameras import CameraBand, cube_directions, orbit_centres, orbits_from_centres
+from viewaudit.half_copies import require_no_overflow
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123 import regularisers
@@ -70,13 +72,19 @@ PAPER_SJC = SjcConfig(
 )
 
 
+def squared_errors(found: Tensor, images: Tensor) -> Tensor:
+    """[B, 3, H, W] each -> their means [B]."""
+    return (found - images).square().mean(dim=(1, 2, 3))
+
+
 class Canvas(NamedTuple):
-    """What a field is rendered on, and how that becomes an image."""
+    """What a field is rendered on, how that becomes an image, and how far such images are from given ones."""
 
     side: int
     kind: FieldKind = COLOURS
     white: Tensor | float = 1.0
     decode: Callable[[Tensor], Tensor] = torch.nn.Identity()
+    squared_errors: Callable[[Tensor, Tensor], Tensor] = squared_errors  # of renders, once decoded
 
     @torch.no_grad()
     def images(self, field: VoxelField, orbits: np.ndarray) -> Tensor:
@@ -110,7 +118,7 @@ def nearby_orbits(orbits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def known_view_loss(rendering: Rendering, images: Tensor, canvas: Canvas, config: SjcConfig) -> Tensor:
-    errors = (canvas.decode(rendering.features) - images).square().mean(dim=(1, 2, 3))
+    errors = canvas.squared_errors(rendering.features, images)
     if config.silhouette_weight:
         errors = errors + config.silhouette_weight * regularisers.silhouette_errors(rendering.alphas, images)
     smoothness = 0.1 * config.depth_smoothness * regularisers.total_variation(rendering.depths)
@@ -139,10 +147,13 @@ def step_loss(
     nearby = nearby_orbits(orbits, rng)[: count if config.near_view else 0]
     with_weights = bool(config.released_emptiness or config.original_emptiness)
     rendering = field.render(np.concatenate([known.orbits, orbits, nearby]), canvas.side, canvas.white, with_weights)
-    loss = known_view_loss(rendering.views(slice(given)), known.images, canvas, config)
-    if prior:
-        own, beside = rendering.views(slice(given, given + count)), rendering.views(slice(given + count, None))
-        loss = loss + prior(own, orbits, rng, share) + random_view_loss(own, beside, share, config)
+    seen, own, beside = map(rendering.views, (slice(given), slice(given, given + count), slice(given + count, None)))
+    known_loss = partial(known_view_loss, seen, known.images, canvas, config)
+    if prior:  # at the paper's size, one is the VAE and the other the UNet, and neither alone fills a large GPU
+        loss = sum_side_by_side(known_loss, partial(prior, own, orbits, rng, share), field.grid.device)
+        loss = loss + random_view_loss(own, beside, share, config)
+    else:
+        loss = known_loss()
     if config.grid_smoothness:
         loss = loss + config.grid_smoothness * regularisers.total_variation(field.grid)
     return loss
@@ -161,12 +172,13 @@ def fit_field(
     device, resume = known.images.device, resume or ResumeFile(None)
     field = VoxelField(config.resolution, canvas.kind, config.seed).to(device)
     optimiser, done = torch.optim.Adamax(field.parameters()), 0
-    if saved := resume.load(device):
+    if saved := resume.load(torch.device("cpu")):  # where Adamax keeps its count of steps, and reads it at each
         field.load_state_dict(saved["field"])
         optimiser.load_state_dict(saved["optimiser"])
         done = saved["done"]
 
     def snapshot() -> dict[str, object]:
+        require_no_overflow(field.grid)
         return {"field": field.state_dict(), "optimiser": optimiser.state_dict(), "done": done}
 
     for step in progress(range(done, config.steps), "reconstructing", config.steps, done):
@@ -178,4 +190,5 @@ def fit_field(
             watch(step, field)
         done = step + 1
         resume.save_if_due(snapshot)
+    require_no_overflow(field.grid)
     return field

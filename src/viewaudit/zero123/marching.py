@@ -16,6 +16,7 @@ class March(NamedTuple):
     directions: Tensor  # [rays, 3]
     starts: Tensor  # [rays]: the distance to the first sample
     counts: Tensor  # [rays]: of samples
+    longest: int  # of the counts
     step: float
     cell: float
     filled: Tensor  # [R, R, R] bool: samples in other cells are skipped

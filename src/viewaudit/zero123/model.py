@@ -3,22 +3,25 @@
 B is the batch. Images are [B, 3, H, W] in [0, 1]. A move is (polar, azimuth, radius), target minus source, in radians.
 """
 
+import copy
 from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from viewaudit.devices import mixed_precision
+from viewaudit.devices import mixed_precision, upload
 from viewaudit.errors import UserError
+from viewaudit.half_copies import HalfCopy, forget_copies, half_copy, require_no_overflow
 from viewaudit.zero123 import schedule
 from viewaudit.zero123.codecs import PixelCodec, VaeCodec
 from viewaudit.zero123.config import ModelConfig
 from viewaudit.zero123.encoders import ClipEncoder, SmallEncoder
-from viewaudit.zero123.unet import conditional_unet
+from viewaudit.zero123.half_decoder import cast_and_decode, half_codec
+from viewaudit.zero123.unet import conditional_unet, run_unet
 
 DROPOUT_BAND = 0.05
 SAMPLING_PIXELS = 64**3  # in one batch
@@ -59,6 +62,7 @@ def kept_conditions(draws: Tensor) -> tuple[Tensor, Tensor]:
 
 class ViewModel(nn.Module):
     alpha_bars: Tensor
+    half_unet: HalfCopy | None = None  # only in what `frozen` returns
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -81,6 +85,17 @@ class ViewModel(nn.Module):
         side = self.config.image_size // self.codec.patch
         return self.codec.channels, side, side
 
+    def frozen(self) -> Self:
+        """For many passes with the weights as they are now. On a GPU, a float16 UNet is replayed as a graph."""
+        frozen = copy.copy(self)
+        frozen.half_unet = half_copy(self.unet)
+        return frozen
+
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        """Every move comes through here. A model that leaves a GPU must not hold memory there."""
+        forget_copies(self.unet, self.codec)
+        return super()._apply(*arguments, **options)
+
     def read(self, sources: Tensor) -> Source:
         """Both of the paper's branches."""
         latent = self.codec.encode_source(sources)
@@ -98,8 +113,11 @@ class ViewModel(nn.Module):
     def predict(self, noisy: Tensor, timesteps: Tensor, condition: Condition) -> Tensor:
         """The noise or the clean latent, as `config.predicts` says."""
         stacked = torch.cat([noisy, condition.latent], dim=1).contiguous(memory_format=torch.channels_last)
-        with mixed_precision(self.device) if self.config.bfloat16 else nullcontext():
-            return self.unet(stacked, timesteps, condition.token[:, None], class_labels=condition.token).sample.float()
+        if self.half_unet:
+            return self.half_unet.replay(run_unet, stacked, timesteps, condition.token)
+        mixed = torch.is_grad_enabled() if self.device.type == "cuda" else self.config.bfloat16
+        with mixed_precision(self.device) if mixed else nullcontext():
+            return run_unet(self.unet, stacked, timesteps, condition.token).float()
 
     def loss(
         self, sources: Tensor, targets: Tensor, moves: Tensor, timesteps: Tensor, noise: Tensor, draws: Tensor
@@ -144,14 +162,14 @@ class ViewModel(nn.Module):
         """Guided DDIM. The `generator` is the CPU's, so that a seed gives the same noise on every device."""
 
         def noise() -> Tensor:
-            return torch.randn(len(sources), *self.latent_shape, generator=generator).to(self.device)
+            return upload(torch.randn(len(sources), *self.latent_shape, generator=generator), self.device)
 
         conditions, eta = self.guidance_conditions(self.read(sources), moves), self.config.eta
-        noisy, timesteps = noise(), schedule.ddim_timesteps(steps, self.config.ddim_grid)
+        frozen, noisy, timesteps = self.frozen(), noise(), schedule.ddim_timesteps(steps, self.config.ddim_grid)
         last = self.alpha_bars[0] if self.config.ddim_grid == "released" else self.alpha_bars.new_ones(())
-        for timestep, following in zip(timesteps, [*self.alpha_bars[timesteps[1:]], last], strict=True):
+        for timestep, following in zip(timesteps, [*(self.alpha_bars[t] for t in timesteps[1:]), last], strict=True):
             batch = torch.full((len(noisy),), timestep, device=self.device)
-            clean = self.guided_denoise(noisy, batch, conditions, guidance)
+            clean = frozen.guided_denoise(noisy, batch, conditions, guidance)
             fresh = noise() if eta else clean.new_zeros(())
             noisy = schedule.ddim_step(noisy, clean, self.alpha_bars[timestep], following, eta, fresh)
             yield Denoised(clean, noisy)
@@ -170,8 +188,12 @@ class ViewModel(nn.Module):
         for batch in zip(images.float().split(size), moves.split(size), strict=True):
             sources, batch_moves = (part.to(self.device) for part in batch)
             (last,) = deque(self.denoising(sources, batch_moves, generator, steps, guidance), maxlen=1)
-            views.append(self.codec.decode(last.reached).clamp(0, 1).to(images.device))
+            views.append(require_no_overflow(self._decoded(last.reached)).clamp(0, 1).to(images.device))
         return torch.cat(views)
+
+    def _decoded(self, latents: Tensor) -> Tensor:
+        half = half_codec(self.codec)
+        return cast_and_decode(half.network, latents) if half else self.codec.decode(latents)
 
     def _check_request(self, images: Tensor, moves: Tensor, steps: int) -> None:
         size = self.config.image_size

@@ -34,6 +34,12 @@ def _small_unet(config: ModelConfig) -> Arguments:
     }
 
 
+def run_unet(unet: Any, stacked: Tensor, timesteps: Tensor, token: Tensor) -> Tensor:
+    """[B, C or 2C, h, w], [B] and [B, D] -> [B, C, h, w]. Inputs take the type of the weights."""
+    stacked, token = (part.to(unet.conv_in.weight.dtype) for part in (stacked, token))
+    return unet(stacked, timesteps, token[:, None], class_labels=token).sample
+
+
 def conditional_unet(config: ModelConfig, channels: int) -> Any:
     """For latents of so many `channels`. A posed model takes the source's latent as well."""
     from diffusers import UNet2DConditionModel
