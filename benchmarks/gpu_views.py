@@ -11,8 +11,8 @@ import torch
 from timing import median_milliseconds
 from torch import Tensor
 
-from viewaudit.devices import PLAIN_VARIABLE
 from viewaudit.geometry.cameras import orbit_from_degrees
+from viewaudit.plain_path import PLAIN_VARIABLE
 from viewaudit.zero123.config import PAPER_MODEL, ModelConfig
 from viewaudit.zero123.fitting import PAPER_SJC, Known, SjcConfig
 from viewaudit.zero123.model import ViewModel

@@ -1,3 +1,4 @@
+import hashlib
 import importlib
 import json
 import os
@@ -12,7 +13,7 @@ import pytest
 from viewaudit import kernel_cache
 from viewaudit.errors import UserError
 from viewaudit.files import RESUME
-from viewaudit.runs import fingerprints
+from viewaudit.runs import file_hashes, fingerprints
 from viewaudit.runs.store import RunStore
 
 CALLS = []
@@ -71,6 +72,26 @@ def test_other_settings_or_data_are_another_run(store, config):
     runs.append(store.run(repeat, config))
     assert [run.values["length"] for run in runs] == [6, 9, 8]
     assert all(run.is_whole() for run in runs)
+
+
+def test_the_plain_path_is_never_served_the_fast_paths_result(store, config, monkeypatch):
+    fast = store.run(repeat, config)
+    monkeypatch.setenv("VIEWAUDIT_PLAIN", "1")
+    assert ("plain" in fast.record, store.run(repeat, config).record["plain"], len(CALLS)) == (False, True, 2)
+
+
+def test_a_large_input_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_hashes, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(file_hashes, "SETTLED_SECONDS", 0.05)
+    reads, digest = [], hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda file, kind: reads.append(file) or digest(file, kind))
+    large = tmp_path / "weights"
+    for content in (bytes(2**22), b"\1" * 2**22):
+        large.write_bytes(content)
+        os.utime(large, (0, 0))  # as a copy that keeps its times would leave it
+        time.sleep(0.1)
+        assert {file_hashes.hash_path(large) for _ in range(3)} == {hashlib.sha256(content).hexdigest()}
+    assert len(reads) == 2
 
 
 @pytest.mark.parametrize(

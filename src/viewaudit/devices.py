@@ -1,6 +1,5 @@
 """Where tensors live, and in which precision networks run."""
 
-import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,16 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-PLAIN_VARIABLE = "VIEWAUDIT_PLAIN"
+from viewaudit.plain_path import plain
 
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def plain() -> bool:
-    """Has the user asked for the plain path: float32, and no CUDA graphs? The fast paths are audited against it."""
-    return os.environ.get(PLAIN_VARIABLE, "") not in ("", "0")
 
 
 def fast_gpu(device: torch.device) -> bool:

@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from viewaudit.cuda_graph import GraphedStep
-from viewaudit.devices import PLAIN_VARIABLE, has_fast_float16
+from viewaudit.devices import has_fast_float16
 from viewaudit.errors import UserError
+from viewaudit.plain_path import PLAIN_VARIABLE
 
 HALF = torch.float16
 KEPT_GRAPHS = 4  # for each network. Each holds the memory of its activations

@@ -19,6 +19,7 @@ from filelock import FileLock
 from viewaudit import __version__
 from viewaudit.errors import UserError
 from viewaudit.files import RESUME, to_json, write_text
+from viewaudit.plain_path import PLAIN_VARIABLE, plain
 from viewaudit.runs import machine
 from viewaudit.runs.executors import Executor
 from viewaudit.runs.file_hashes import hash_json, hash_path
@@ -60,8 +61,10 @@ class Run:
 
 def _identities(experiment: Experiment[Config], configs: list[Config]) -> list[dict[str, Any]]:
     source, hash_once = hash_source(experiment), cache(hash_path)
+    path = {"plain": True} if plain() else {}  # or an audit of the fast path would be served the fast path's results
     return [
-        {"experiment": experiment.__name__, "config": describe(own, hash_once), "source": source} for own in configs
+        {"experiment": experiment.__name__, "config": describe(own, hash_once), "source": source, **path}
+        for own in configs
     ]
 
 
@@ -84,7 +87,7 @@ def _ensure(folder: Path, name: str, experiment: Experiment[Config], config: Con
     if _name(identity) != name:
         raise UserError(
             f"The code or data of the run {name} is not what was asked for: it has changed since, or a worker has "
-            "another version of viewaudit, of Python or of the files."
+            f"another version of viewaudit, of Python or of the files, or another {PLAIN_VARIABLE}."
         )
     store = RunStore(folder)
     with FileLock(folder / LOCKS / name):

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from viewaudit.cuda_graph import GraphedStep
+from viewaudit.plain_path import plain
 
 MAX_GRAPHS = 2  # landscape and portrait. Each holds its own memory, and every photo may have a size of its own
 
@@ -18,7 +19,7 @@ def replayed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     graphs: dict[tuple[torch.Size, ...], GraphedStep] = {}
 
     def call(*inputs: Tensor) -> Tensor:
-        if not inputs[0].is_cuda:
+        if not inputs[0].is_cuda or plain():
             return function(*inputs)
         shapes = tuple(tensor.shape for tensor in inputs)
         with torch.cuda.device_of(inputs[0]):
