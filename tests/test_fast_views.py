@@ -67,7 +67,7 @@ def float16_gpu(monkeypatch):
 @contextmanager
 def plainly():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(devices.PLAIN_VARIABLE, "1")
+        patch.setenv("VIEWAUDIT_PLAIN", "1")
         yield
 
 

@@ -60,12 +60,10 @@ class Run:
 
 
 def _identities(experiment: Experiment[Config], configs: list[Config]) -> list[dict[str, Any]]:
-    source, hash_once = hash_source(experiment), cache(hash_path)
-    path = {"plain": True} if plain() else {}  # or an audit of the fast path would be served the fast path's results
-    return [
-        {"experiment": experiment.__name__, "config": describe(own, hash_once), "source": source, **path}
-        for own in configs
-    ]
+    shared: dict[str, Any] = {"source": hash_source(experiment)}
+    shared |= {"plain": True} if plain() else {}  # or an audit of the fast path would be served its results
+    hash_once = cache(hash_path)
+    return [{"experiment": experiment.__name__, "config": describe(own, hash_once), **shared} for own in configs]
 
 
 def _name(identity: dict[str, Any]) -> str:
