@@ -94,7 +94,7 @@ def test_the_papers_kind_of_models_data_and_rival_outputs_give_its_tables(tmp_pa
 
     tuned = zero123_trainings.finetuned(book)
     assert (tuned.config["training"]["rate"], load_model(tuned.folder / MODEL).config.image_size) == (1e-4, 64)
-    assert (tuned.config["objects"], tuned.config["renders"]["folders"]) == (1, 1)  # the other is for validation
+    assert (tuned.config["objects"], tuned.config["renders"]["name"]) == (1, "views")  # the other is for validation
     unmeshed = open_workbook("quick", tmp_path / "out", {"objects.folder": data / "views"})
     assert zero123_study.planned_roles(unmeshed) == [
         "views",

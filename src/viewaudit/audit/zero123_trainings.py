@@ -1,29 +1,45 @@
 """Which trainings a profile calls for. Each function fetches its runs from the store, or computes them."""
 
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit.experiments.finetuning import MODEL, Finetuning, finetune
+from viewaudit.audit.experiments.latents import LATENTS, Encoding, latents
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.render_folders import objaverse_split
 from viewaudit.runs.fingerprints import Subfolders
 from viewaudit.runs.store import Run
 from viewaudit.zero123.checkpoints import model_config, model_file
+from viewaudit.zero123.latent_cache import is_cacheable
 from viewaudit.zero123.training import PAPER_TRAINING, TrainingConfig
 
 BASE = "base"
+_FINETUNINGS: dict[int, Finetuning] = {}  # by the identity of a workbook that is still open
+
+
+def _prepared(book: Workbook) -> Finetuning:
+    """A released base gets the paper's optimiser and its views encoded, and ours gets our own optimiser."""
+    sizes, base = book.profile.finetuning, model_file(book.profile.base_model)
+    model = model_config(base)
+    recipe = PAPER_TRAINING if model.vae else TrainingConfig(1, 1)
+    training = replace(recipe, steps=sizes.steps, batch_size=sizes.batch_size)
+    renders = sizes.folder and Subfolders(sizes.folder, tuple(objaverse_split(sizes.folder)[0][: sizes.objects]))
+    config = Finetuning(base, len(renders.names) if renders else sizes.objects, training, sizes.views, renders=renders)
+    if not is_cacheable(model):
+        return config
+    encoded = book.store.run(latents, Encoding(base, config.objects, config.views, renders))
+    return replace(config, latents=encoded.folder / LATENTS, renders=renders and replace(renders, names=()))
 
 
 def _finetuning(book: Workbook) -> Finetuning:
-    """A released base gets the paper's optimiser, and ours gets our own."""
-    sizes, base = book.profile.finetuning, model_file(book.profile.base_model)
-    recipe = PAPER_TRAINING if model_config(base).vae else TrainingConfig(1, 1)
-    training = replace(recipe, steps=sizes.steps, batch_size=sizes.batch_size)
-    if sizes.folder is None:
-        return Finetuning(base, sizes.objects, training, sizes.views)
-    names = tuple(objaverse_split(sizes.folder)[0][: sizes.objects])
-    return Finetuning(base, len(names), training, sizes.views, renders=Subfolders(sizes.folder, names))
+    """Prepared once for each workbook, since finding the encoded views means hashing every render folder."""
+    known = _FINETUNINGS.get(id(book))
+    if known is None or (known.latents and not known.latents.exists()):
+        _FINETUNINGS[id(book)] = _prepared(book)
+        weakref.finalize(book, _FINETUNINGS.pop, id(book), None)
+    return _FINETUNINGS[id(book)]
 
 
 def finetuned(book: Workbook) -> Run:

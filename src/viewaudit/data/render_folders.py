@@ -15,10 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import joblib
 import numpy as np
 from PIL import Image
 
 from viewaudit.data.images import SUFFIXES, over, read_rgba, to_uint8
+from viewaudit.data.views import ObjectViews
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import read_json
 from viewaudit.geometry.cameras import orbits_from_centres
@@ -153,6 +155,10 @@ class RenderFolders:
         def one(index: int, view: int) -> tuple[np.ndarray, np.ndarray]:
             return RenderedObject(self.root / self.names[index], "Objaverse").view(view, self.size)
 
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(joblib.cpu_count() + 4) as pool:  # the spare threads wait for the disk
             images, orbits = zip(*pool.map(one, objects, views), strict=True)
         return np.stack(images), np.stack(orbits)
+
+    def read_all(self) -> ObjectViews:
+        objects, views = np.indices(self.counts).reshape(2, -1).tolist()
+        return ObjectViews(*(part.reshape(*self.counts, *part.shape[1:]) for part in self.read(objects, views)))

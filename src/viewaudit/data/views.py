@@ -51,9 +51,14 @@ def _training_task(indices: range, first: int, views: int, size: int, band: Came
     return random_views(meshes, views, size, band, seed=first + indices.start)
 
 
+def object_tasks(objects: int) -> list[range]:
+    """Each task has a seed of its own, so `training_views` of one task alone is that part of the whole set."""
+    return [range(start, min(start + OBJECTS_PER_TASK, objects)) for start in range(0, objects, OBJECTS_PER_TASK)]
+
+
 def training_views(objects: int, views: int, size: int, band: CameraBand, first: int = 0) -> ObjectViews:
     """So many built-in training objects, from the `first` on. A smaller set is a prefix of a larger one."""
-    tasks = [range(start, min(start + OBJECTS_PER_TASK, objects)) for start in range(0, objects, OBJECTS_PER_TASK)]
+    tasks = object_tasks(objects)
     # Composing objects is Python-bound, so large sets need processes; small ones would not repay starting them.
     pool = joblib.Parallel(n_jobs=-1 if len(tasks) > 8 else 1, return_as="generator")
     finished = pool(joblib.delayed(_training_task)(task, first, views, size, band) for task in tasks)

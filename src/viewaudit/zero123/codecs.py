@@ -1,7 +1,5 @@
 """Between images [B, 3, H, W] in [0, 1] and the latents [B, C, h, w] that are denoised."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -41,18 +39,21 @@ class VaeCodec(nn.Module):
         self.patch = 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.channels = self.vae.config.latent_channels
 
-    def _posterior(self, images: Tensor) -> Any:
-        return self.vae.encode(2 * images - 1).latent_dist
+    def posterior(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """Its mean and deviation, each [B, C, h, w]."""
+        posterior = self.vae.encode(2 * images - 1).latent_dist
+        return posterior.mean, posterior.std
+
+    def scaled(self, mean: Tensor, deviation: Tensor, draw: Tensor | None) -> Tensor:
+        return self.vae.config.scaling_factor * (mean if draw is None else torch.addcmul(mean, deviation, draw))
 
     def encode(self, images: Tensor, draw: Tensor | None = None) -> Tensor:
         """Scaled: the posterior's mean, or given standard normal `draw` [B, C, h, w] a sample of it."""
-        posterior = self._posterior(images)
-        latents = posterior.mean if draw is None else torch.addcmul(posterior.mean, posterior.std, draw)
-        return self.vae.config.scaling_factor * latents
+        return self.scaled(*self.posterior(images), draw)
 
     def encode_source(self, images: Tensor) -> Tensor:
         """The mean, and *not* scaled: the released weights expect a source 5.5 times larger than the target."""
-        return self._posterior(images).mean
+        return self.posterior(images)[0]
 
     def decode(self, latents: Tensor) -> Tensor:
         """Not clamped, so that a loss on it keeps its gradient."""
