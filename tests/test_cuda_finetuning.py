@@ -61,10 +61,11 @@ def test_the_stores_experiments_encode_as_the_cpu_does_and_then_train(views, tmp
     from viewaudit.audit.experiments.latents import LATENTS, Encoding, latents
 
     save_model(random_model(LATENT_BASE), base := tmp_path / "base.safetensors", {})
-    latents(Encoding(base, 4, 3), tmp_path)
+    (encoded := tmp_path / "encoded").mkdir()
+    latents(Encoding(base, 4, 3), encoded)
     expected = encode_views(load_model(base, "cpu"), views)["code"]
-    np.testing.assert_allclose(np.load(tmp_path / LATENTS)["code"], expected, rtol=0.02, atol=0.02)
-    losses = finetune(Finetuning(base, 4, replace(RECIPE, steps=60), 3, latents=tmp_path / LATENTS), tmp_path)["losses"]
+    np.testing.assert_allclose(np.load(encoded / LATENTS)["code"], expected, rtol=0.02, atol=0.02)
+    losses = finetune(Finetuning(base, 4, replace(RECIPE, steps=60), 3, latents=encoded / LATENTS), tmp_path)["losses"]
     assert np.mean(losses[-10:]) < np.mean(losses[:10])
     assert load_model(tmp_path / MODEL).config.posed
 

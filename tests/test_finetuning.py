@@ -11,7 +11,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import finetuning_jobs as jobs
 import numpy as np
@@ -218,7 +217,7 @@ def test_the_cache_has_the_fine_tuned_models_size(cache):
 
 def test_encoding_goes_task_by_task_and_resumes_with_another_number_of_processes(cache, tmp_path, monkeypatch):
     monkeypatch.setattr("viewaudit.data.views.OBJECTS_PER_TASK", 2)
-    monkeypatch.setattr(encoding, "torch", mock.Mock())  # its switches are meant for a process of its own
+    monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace())  # the switch is meant for a child
     rendered, config = [], Encoding(cache.base, 7, 2)
 
     def recorded(objects, *arguments):

@@ -25,12 +25,13 @@ def _prepared(book: Workbook) -> Finetuning:
     model = model_config(base)
     recipe = PAPER_TRAINING if model.vae else TrainingConfig(1, 1)
     training = replace(recipe, steps=sizes.steps, batch_size=sizes.batch_size)
-    renders = sizes.folder and Subfolders(sizes.folder, tuple(objaverse_split(sizes.folder)[0][: sizes.objects]))
+    root = sizes.folder
+    renders = Subfolders(root, tuple(objaverse_split(root)[0][: sizes.objects])) if root else None
     config = Finetuning(base, len(renders.names) if renders else sizes.objects, training, sizes.views, renders=renders)
     if not is_cacheable(model):
         return config
     encoded = book.store.run(latents, Encoding(base, config.objects, config.views, renders))
-    return replace(config, latents=encoded.folder / LATENTS, renders=renders and replace(renders, names=()))
+    return replace(config, latents=encoded.folder / LATENTS, renders=Subfolders(root, ()) if root else None)
 
 
 def _finetuning(book: Workbook) -> Finetuning:

@@ -48,7 +48,7 @@ def _encode_share(config: Encoding, folder: Path, accelerator: Any) -> None:
     if not tasks:
         return
     model = load_model(config.base, "cpu")
-    del model.unet
+    model.unet = torch.nn.Identity()  # not needed here
     model.to(default_device())
     read = partial(_views, config, model.config.with_camera_control())
     layout = np.load(folder / LATENTS, mmap_mode="r")
