@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+BENCH ?= splat_renderer gpu_splatting gpu_views gpu_finetuning mesh_sweep \
+	splat_training mesh_renderer image_metrics reconstruction metric_audit whole_jobs
 
 .PHONY: run test setup lab lint bench notebooks
 
@@ -21,12 +23,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 bench: $(READY)
-	$(BIN)/python benchmarks/splat_renderer.py
-	$(BIN)/python benchmarks/splat_training.py
-	$(BIN)/python benchmarks/mesh_renderer.py
-	$(BIN)/python benchmarks/image_metrics.py
-	$(BIN)/python benchmarks/metric_audit.py
-	$(BIN)/python benchmarks/reconstruction.py
+	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 # For maintainers: rerun the quick profile, and keep its outputs in notebooks/.
 notebooks: run

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from timing import heading
 
 from viewaudit.resume import ResumeFile
 from viewaudit.zero123.config import PAPER_MODEL, ModelConfig
@@ -88,7 +89,7 @@ def report(config: ModelConfig, device: torch.device, plain_batch: int, batch_si
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     if torch.cuda.is_available():
         report(PAPER_MODEL, torch.device("cuda"), PLAIN_BATCH, PAPER_TRAINING.batch_size, OURS)
     else:

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from timing import heading
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -207,7 +208,7 @@ def compare(scene: Scene, sizes: dict[tuple[int, int], Targets], device: torch.d
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     if torch.cuda.is_available():
         compare(Scene(), TARGETS, torch.device("cuda"))
     else:

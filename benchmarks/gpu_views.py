@@ -8,7 +8,7 @@ from time import perf_counter
 from unittest import mock
 
 import torch
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 from torch import Tensor
 
 from viewaudit.geometry.cameras import orbit_from_degrees
@@ -68,7 +68,7 @@ def row(name: str, ours: float, plain: float, difference: float) -> str:
 
 
 def main() -> None:
-    print(__doc__)
+    heading(__doc__)
     if not torch.cuda.is_available():
         for name, target in TARGETS.items():
             print(f"{name} (target {target} times faster): not measured: no GPU. Run: python benchmarks/gpu_views.py")

@@ -6,7 +6,7 @@ import lpips
 import numpy as np
 import torch
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 
 from viewaudit.metrics.scoring import score_images
 
@@ -26,7 +26,7 @@ def compare(network: lpips.LPIPS, count: int, side: int) -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     warnings.simplefilter("ignore")
     random_trunk = lpips.LPIPS(net="vgg", pnet_rand=True, verbose=False)  # as fast as the real one
     for size in [(48, 64), (4, 256), (1, 768)]:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 
 from viewaudit.data.mesh_files import find_meshes, read_mesh
 from viewaudit.data.objects import builtin_object
@@ -35,7 +35,7 @@ def compare(name: str, meshes: list[Mesh]) -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     compare("built-in objects", [builtin_object(index) for index in range(40)])
     compare("a dense ball", [ellipsoid((0.5, 0.5, 0.5), sides=316)] * 3)
     for folder in map(Path, sys.argv[1:]):

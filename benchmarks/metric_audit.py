@@ -15,7 +15,7 @@ import torch
 from PIL import Image
 from skimage import data
 from skimage.metrics import structural_similarity
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 from torchmetrics.functional.image import structural_similarity_index_measure
 
 from viewaudit import auditor
@@ -101,7 +101,7 @@ def compare_frechet() -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     (start_up,) = median_milliseconds(partial(subprocess.run, [*COMMAND, "--help"], check=True, capture_output=True))
     print(f"viewaudit --help: {start_up:.0f} ms")
     compare_frechet()

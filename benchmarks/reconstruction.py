@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 
 from viewaudit.audit.experiments.objects import ObjectSet
 from viewaudit.geometry.cameras import CameraBand
@@ -28,7 +28,7 @@ def render_and_back(field: VoxelField, size: int, plain: bool) -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     for resolution, size in ((32, 64), (100, 128)):
         for name, field in {"fog": VoxelField(resolution), "a ball": ball(resolution)}.items():
             ours, plain = median_milliseconds(

@@ -4,7 +4,7 @@ import math
 
 import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection, _quat_scale_to_covar_preci, _spherical_harmonics
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 
 from viewaudit.geometry.cameras import pinhole
 from viewaudit.splatting import rasterization
@@ -33,6 +33,6 @@ def compare(count: int, width: int, height: int) -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     for scene in [(2_000, 128, 96), (20_000, 256, 192), (300_000, 504, 378), (1_000_000, 1008, 756)]:
         compare(*scene)

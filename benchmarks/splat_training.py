@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from timing import heading
 
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.captures import Capture
@@ -57,7 +58,7 @@ def compare(name: str, capture: Capture) -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     compare("built-in", tabletop_capture(Tabletop(views=48, width=256, points=12_000)))
     for path in map(Path, sys.argv[1:]):
         files = find_capture(path)

@@ -4,10 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from PIL import Image
-from safetensors.torch import load_file, save_file
-from transformers import CLIPTextConfig, CLIPTextModel
+from released_layouts import save_diffusion
 
 from viewaudit.errors import UserError
 from viewaudit.networks import STABLE_DIFFUSION
@@ -22,29 +20,8 @@ CPU = torch.device("cpu")
 
 @pytest.fixture(scope="module")
 def tiny_diffusion(tmp_path_factory):
-    """Random weights in Stable Diffusion 2.1's layout, with the names that its files have."""
-    torch.manual_seed(0)
     folder = tmp_path_factory.mktemp("networks") / STABLE_DIFFUSION
-    small = {"block_out_channels": (8,) * 4, "layers_per_block": 1, "norm_num_groups": 4}
-    blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
-    text = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    parts = {
-        "vae": AutoencoderKL(**small, **blocks),
-        "unet": UNet2DConditionModel(**small, cross_attention_dim=16, attention_head_dim=2, use_linear_projection=True),
-        "text_encoder": CLIPTextModel(CLIPTextConfig(**text)),
-        "scheduler": DDIMScheduler(beta_start=0.00085, beta_end=0.012, beta_schedule="scaled_linear"),
-    }
-    for name, part in parts.items():
-        part.save_pretrained(folder / name)
-    vae, old_names = folder / "vae" / "diffusion_pytorch_model.safetensors", {"to_q": "query", "to_out.0": "proj_attn"}
-    weights = load_file(vae)
-    for new, old in (old_names | {"to_k": "key", "to_v": "value"}).items():
-        weights = {key.replace(new, old): value.clone() for key, value in weights.items()}
-    save_file(weights, vae)
-    encoder = folder / "text_encoder" / "model.safetensors"
-    weights = {"text_model." + key.removeprefix("text_model."): own.clone() for key, own in load_file(encoder).items()}
-    save_file(weights | {"text_model.embeddings.position_ids": torch.arange(77)[None]}, encoder)
-    return folder, parts
+    return folder, save_diffusion(folder)
 
 
 @torch.no_grad()

@@ -43,10 +43,13 @@ def to_json(value: Any) -> str:
     return json.dumps(plain, indent=1, ensure_ascii=False) + "\n"
 
 
-def visible_files(folder: Path) -> list[Path]:
+def visible_entries(folder: Path | str) -> Iterator[os.DirEntry[str]]:
     """Every file below `folder`, sorted, except hidden ones such as .DS_Store."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".") and name != "__MACOSX"]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(found, key=lambda path: path.parts)
+    entries = os.scandir(folder) if os.access(folder, os.R_OK) else ()  # a disk's own lost+found is not readable
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        if not entry.name.startswith(".") and entry.name != "__MACOSX":
+            yield from visible_entries(entry.path) if entry.is_dir() else (entry,)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    return list(map(Path, visible_entries(folder)))

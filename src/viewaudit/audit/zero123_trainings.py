@@ -1,6 +1,5 @@
 """Which trainings a profile calls for. Each function fetches its runs from the store, or computes them."""
 
-import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,10 +15,9 @@ from viewaudit.zero123.latent_cache import is_cacheable
 from viewaudit.zero123.training import PAPER_TRAINING, TrainingConfig
 
 BASE = "base"
-_FINETUNINGS: dict[int, Finetuning] = {}  # by the identity of a workbook that is still open
 
 
-def _prepared(book: Workbook) -> Finetuning:
+def _finetuning(book: Workbook) -> Finetuning:
     """A released base gets the paper's optimiser and its views encoded, and ours gets our own optimiser."""
     sizes, base = book.profile.finetuning, model_file(book.profile.base_model)
     model = model_config(base)
@@ -32,15 +30,6 @@ def _prepared(book: Workbook) -> Finetuning:
         return config
     encoded = book.store.run(latents, Encoding(base, config.objects, config.views, renders))
     return replace(config, latents=encoded.folder / LATENTS, renders=Subfolders(root, ()) if root else None)
-
-
-def _finetuning(book: Workbook) -> Finetuning:
-    """Prepared once for each workbook, since finding the encoded views means hashing every render folder."""
-    known = _FINETUNINGS.get(id(book))
-    if known is None or (known.latents and not known.latents.exists()):
-        _FINETUNINGS[id(book)] = _prepared(book)
-        weakref.finalize(book, _FINETUNINGS.pop, id(book), None)
-    return _FINETUNINGS[id(book)]
 
 
 def finetuned(book: Workbook) -> Run:
@@ -71,4 +60,5 @@ def ablation_configs(book: Workbook) -> dict[str, Finetuning]:
 
 
 def ablations(book: Workbook) -> dict[str, Run]:
-    return {name: book.store.run(finetune, config) for name, config in ablation_configs(book).items()}
+    configs = ablation_configs(book)
+    return dict(zip(configs, book.store.run_all(finetune, configs.values()), strict=True))

@@ -13,19 +13,21 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from viewaudit.errors import require_file
-from viewaudit.files import visible_files, write_text
+from viewaudit.files import visible_entries, visible_files, write_text
 
 REMEMBERED_FROM = 2**22  # bytes
 SETTLED_SECONDS = 2  # a file younger than the coarsest file system's clock could change again and keep its times
 BATCH = 1024
+
+File = Path | os.DirEntry[str]
 
 
 def hash_json(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _files(path: Path) -> list[Path]:
-    return visible_files(path) if path.is_dir() else [require_file(path, "input")]
+def _files(path: Path) -> Iterable[File]:
+    return visible_entries(path) if path.is_dir() else [require_file(path, "input")]
 
 
 def _read(path: Path) -> str:
@@ -35,11 +37,11 @@ def _read(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _remembered(subject: str, files: Iterable[Path], read: Callable[[], str]) -> str:
+def _remembered(subject: str, files: Iterable[File], read: Callable[[], str]) -> str:
     state, size, changed, started = hashlib.sha256(os.fsencode(subject)), 0, 0.0, time.time()
     for file in files:
         own = file.stat()
-        state.update(os.fsencode(f"\0{file} {own.st_ino} {own.st_size} {own.st_mtime_ns} {own.st_ctime_ns}"))
+        state.update(os.fsencode(f"\0{os.fspath(file)} {own.st_ino} {own.st_size} {own.st_mtime_ns} {own.st_ctime_ns}"))
         size, changed = size + own.st_size, max(changed, own.st_ctime, own.st_mtime)
     if size < REMEMBERED_FROM or changed > started - SETTLED_SECONDS:
         return read()

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from viewaudit.cuda_graph import GraphedStep
 from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews
-from viewaudit.devices import keep_freed_memory, step_generator
+from viewaudit.devices import fast_gpu, keep_freed_memory, step_generator, upload
 from viewaudit.errors import require_positive
 from viewaudit.progress import progress
 from viewaudit.resume import ResumeFile
@@ -136,9 +136,7 @@ class Batches:
             return self.draw(size, step_generator(self.seed, step, self.drawn_on), share)
 
         for batch in map(drawn, steps) if self.in_memory else ordered_map(drawn, steps):
-            if self.drawn_on != self.device:  # from pinned memory, the copy does not wait for the previous step
-                batch = [part.pin_memory().to(self.device, non_blocking=True) for part in batch]
-            yield batch
+            yield batch if self.in_memory else [upload(part, self.device) for part in batch]
 
 
 def optimisers_of(model: ViewModel, config: TrainingConfig) -> list[torch.optim.Optimizer]:
@@ -216,7 +214,7 @@ def tuned_kernels(model: ViewModel, objective: Objective, config: TrainingConfig
         if model.config.unet:
             undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
             torch.backends.cudnn.benchmark = True
-            if config.compile or (model.device.type == "cuda" and config.steps * config.batch_size >= LONG_RUN):
+            if config.compile or (fast_gpu(model.device) and config.steps * config.batch_size >= LONG_RUN):
                 # A class of block is compiled for each of its shapes, and each is too small to split for DDP.
                 undo.enter_context(torch._dynamo.config.patch(recompile_limit=64, optimize_ddp=False))
                 for block in model.unet.modules():
@@ -257,8 +255,8 @@ def train(
             optimiser.step()
         return loss
 
-    # A graph can hold neither CLIP's copies from the host nor DDP. At CLIP's size launches cost nothing anyway.
-    graphed = model.device.type == "cuda" and not model.config.clip and processes == 1
+    # A graph cannot hold DDP, and at the size that has CLIP, launches cost nothing.
+    graphed = fast_gpu(model.device) and not model.config.clip and processes == 1
     take_step = GraphedStep(update) if graphed else update
     shares = batches(range(state.done, config.steps), config.batch_size, accumulation.share)
     with tuned_kernels(model, objective, config):

@@ -15,6 +15,7 @@ from viewaudit.data.render_folders import RenderFolders
 from viewaudit.data.views import ObjectViews, object_tasks, training_views
 from viewaudit.devices import default_device
 from viewaudit.files import RESUME
+from viewaudit.plain_path import plain
 from viewaudit.processes import launch, process_count
 from viewaudit.progress import progress
 from viewaudit.runs.fingerprints import Subfolders
@@ -42,7 +43,7 @@ def _views(config: Encoding, tuned: ModelConfig, task: range) -> ObjectViews:
 
 def _encode_share(config: Encoding, folder: Path, accelerator: Any) -> None:
     """The processes take turns at the tasks. A task leaves its mark once its records are on the disk."""
-    torch.backends.cuda.matmul.allow_tf32 = True  # as many bits as are stored
+    torch.backends.cuda.matmul.allow_tf32 = not plain()  # as many bits as are stored
     own = object_tasks(config.objects)[accelerator.process_index :: accelerator.num_processes]
     tasks = [task for task in own if not (folder / RESUME / str(task.start)).exists()]
     if not tasks:
