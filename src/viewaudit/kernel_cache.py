@@ -1,22 +1,76 @@
-"""numba reuses compiled code while a kernel's own file is unchanged, even if a helper that it inlines has changed."""
+"""`kernel` is numba's `njit(cache=True)`, with a cache that cannot hand back the wrong code.
 
+numba's own cache looks only at a kernel's file, and misses changes to what it inlines from others. It also numbers its
+files through a shared index, so two processes that compile at once can file one's code under the other's types.
+The folder is still numba's choice: NUMBA_CACHE_DIR, or else `__pycache__`, or else the user's cache.
+"""
+
+import hashlib
+import inspect
+import pickle
+import re
+import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-# Files whose functions or constants are compiled into kernels of other files.
-HELPERS = (
-    "geometry/shading.py",
-    "splatting/limits.py",
-    "splatting/cpu/binning.py",
-    "splatting/cpu/lanes.py",
-    "splatting/cpu/tiles.py",
-    "splatting/cpu/vectors.py",
-)
+import numba
+from numba.core import caching, serialize
+
+from viewaudit.files import atomic_write
+
+PACKAGE = Path(__file__).parent
 
 
-def drop_stale_kernels(package: Path) -> None:
-    edited = max((package / helper).stat().st_mtime for helper in HELPERS)
-    for index in package.rglob("*.nbi"):
-        with suppress(OSError):  # another process got there first, or the folder is read-only
-            if index.stat().st_mtime < edited:
-                index.unlink()
+def _source_stamp(file: Path) -> bytes:
+    """A hash of the file and of all that it imports from this package, however indirectly."""
+    sources, waiting = {}, [file]
+    while waiting:
+        if (path := waiting.pop()) not in sources:
+            sources[path] = path.read_bytes()
+            for name in re.findall(rb"\n(?:from|import) viewaudit([\w.]*)", sources[path]):
+                module = PACKAGE.joinpath(*name.decode().split("."))
+                waiting += module.glob("*.py") if module.is_dir() else [module.with_suffix(".py")]
+    return hashlib.sha256(b"".join([numba.__version__.encode(), *sorted(sources.values())])).digest()
+
+
+class _Entries:
+    """One file for each signature and processor, which starts with the stamp and is replaced whole."""
+
+    def __init__(self, stem: Path, stamp: bytes) -> None:
+        self.stem, self.stamp = stem, stamp
+
+    def _path(self, key: Any) -> Path:
+        return Path(f"{self.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):  # missing or cut short, and so compiled again
+            if (stored := self._path(key).read_bytes()).startswith(self.stamp):
+                return pickle.loads(stored.removeprefix(self.stamp))
+        return None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        with suppress(OSError), atomic_write(self._path(key)) as draft:  # a full disk need not stop the run
+            draft.write_bytes(self.stamp + serialize.dumps(compiled))
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = _source_stamp(Path(inspect.getfile(function)))
+        self._cache_file = _Entries(Path(self.cache_path, self._impl.filename_base), stamp)
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """For functions that Python calls. Those that only kernels call are stored within them, and need just `njit`."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(**options)(function)
+        try:
+            compiled._cache = _Cache(function)
+        except RuntimeError:  # numba found no folder to write to
+            warnings.warn("Kernels are compiled on every run. Set NUMBA_CACHE_DIR to a writable folder.", stacklevel=1)
+        return compiled
+
+    return decorate

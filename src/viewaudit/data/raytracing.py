@@ -1,13 +1,13 @@
 """A ray tracer for the built-in scene: matte surfaces, a soft window light and skylight, all with cast shadows."""
 
 import numpy as np
-from numba import njit
 
 from viewaudit.geometry.cameras import orbit_centres, orbit_from_degrees
 from viewaudit.geometry.meshes import Mesh, merge
 from viewaudit.geometry.raycast import RayCaster
 from viewaudit.geometry.rays import pixel_rays
 from viewaudit.geometry.shading import corner_normals, sample_texture
+from viewaudit.kernel_cache import kernel
 
 SAMPLES = 2  # per pixel and axis
 # Each of a pixel's four samples tests one direction of each light. Fixed directions give shadows with no noise.
@@ -18,7 +18,7 @@ _LIGHTS = [
 _BOUNCE = 0.4
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _texels(texture: np.ndarray, uvs: np.ndarray) -> np.ndarray:
     colours = np.empty((len(uvs), 3), np.float32)
     for index in range(len(uvs)):

@@ -41,12 +41,13 @@ class Mesh:
     @property
     def bounds(self) -> np.ndarray:
         """[2, 3]: the lowest and highest corner."""
-        return np.stack([self.vertices.min(axis=0), self.vertices.max(axis=0)])
+        coordinates = np.ascontiguousarray(self.vertices.T)  # NumPy is slow along rows of three
+        return np.stack([coordinates.min(axis=1), coordinates.max(axis=1)])
 
     @property
     def area_normals(self) -> np.ndarray:
         """[F, 3]: each face's outward normal, as long as the face's area."""
-        a, b, c = self.vertices[self.faces.T]
+        a, b, c = self.vertices.take(self.faces.T, axis=0)
         return np.cross(b - a, c - a) / 2
 
     @property
@@ -65,8 +66,10 @@ class Mesh:
         """[count, 3], uniform by area. A cloud gives its own points, and fewer if it has fewer."""
         if self.is_cloud:
             return rng.permutation(self.vertices)[:count]
-        areas = np.linalg.norm(self.area_normals, axis=1)
-        corners = self.vertices[self.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
+        x, y, z = self.area_normals.T
+        areas = np.sqrt(x * x + y * y + z * z)
+        chosen = rng.choice(len(areas), count, p=areas / areas.sum())
+        corners = self.vertices.take(self.faces.take(chosen, axis=0), axis=0)
         return np.einsum("nk,nkc->nc", rng.dirichlet((1, 1, 1), count), corners)
 
     def moved(self, offset: ArrayLike) -> Self:

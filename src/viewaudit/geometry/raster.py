@@ -7,6 +7,7 @@ from numba import njit, prange
 
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.shading import corner_normals, sample_texture
+from viewaudit.kernel_cache import kernel
 
 SAMPLES = 2  # per pixel and axis
 NEAR = 1e-3
@@ -39,18 +40,18 @@ def render_mesh(mesh: Mesh, viewmats: np.ndarray, K: np.ndarray, size: int, ligh
     return _render_views(vertices, faces, attributes, texture, shades, projections, size)
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@njit(error_model="numpy", inline="always")
 def _edge(a: Point, b: Point, x: float, y: float) -> float:
     """Twice the signed area of (a, b, point). Swapping a and b negates it exactly, so shared edges leave no cracks."""
     return (a[0] - x) * (b[1] - y) - (a[1] - y) * (b[0] - x)
 
 
-@njit(cache=True, inline="always")
+@njit(inline="always")
 def _point(screen: np.ndarray, vertex: int) -> Point:
     return screen[vertex, 0], screen[vertex, 1], screen[vertex, 2]
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _nearest_faces(screen: np.ndarray, faces: np.ndarray, samples: int) -> np.ndarray:
     """Points [V, 3] -> the face seen at each sample [samples, samples], or -1."""
     nearest = np.full((samples, samples), -1, np.int32)
@@ -73,7 +74,7 @@ def _nearest_faces(screen: np.ndarray, faces: np.ndarray, samples: int) -> np.nd
     return nearest
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _shade(
     nearest: np.ndarray,
     screen: np.ndarray,
@@ -109,7 +110,7 @@ def _shade(
                 image[row, column, k] = totals[row, column, k] / SAMPLES**2 + (255.5 if k < 3 else 0.5)
 
 
-@njit(cache=True, error_model="numpy")
+@njit(error_model="numpy")
 def _to_screen(vertices: np.ndarray, projection: np.ndarray) -> np.ndarray:
     """[V, 3] -> (x, y, 1/depth) [V, 3], shifted so that samples lie at whole numbers."""
     screen = np.empty_like(vertices)
@@ -123,7 +124,7 @@ def _to_screen(vertices: np.ndarray, projection: np.ndarray) -> np.ndarray:
     return screen
 
 
-@njit(cache=True, parallel=True)
+@kernel(parallel=True)
 def _render_views(
     vertices: np.ndarray,
     faces: np.ndarray,

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from viewaudit.geometry.meshes import Mesh
+from viewaudit.kernel_cache import kernel
 
 CREASE_COSINE = 0.68  # faces that meet at more than 47° keep a sharp edge
 
@@ -13,7 +14,7 @@ def corner_normals(mesh: Mesh) -> np.ndarray:
     return _corner_normals(np.array(mesh.faces, np.int32, order="C"), mesh.normals, len(mesh.vertices))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _corner_normals(faces: np.ndarray, normals: np.ndarray, vertex_count: int) -> np.ndarray:
     # Each vertex heads a linked list of the corners that use it.
     first, following = np.full(vertex_count, -1), np.empty(faces.size, np.int64)
@@ -34,7 +35,7 @@ def _corner_normals(faces: np.ndarray, normals: np.ndarray, vertex_count: int) -
     return result
 
 
-@njit(cache=True, error_model="numpy", inline="always")
+@njit(error_model="numpy", inline="always")
 def sample_texture(texture: np.ndarray, u: float, v: float) -> tuple[float, float, float]:
     """The bilinear colour in 0..255 of a repeating texture [H, W, 3]."""
     height, width = texture.shape[:2]

@@ -1,9 +1,9 @@
 """Which cells of a grid lie inside a mesh."""
 
 import numpy as np
-from numba import njit
 
 from viewaudit.geometry.meshes import Mesh
+from viewaudit.kernel_cache import kernel
 
 _NUDGE = np.array([1.1e-6, 2.3e-6, 3.7e-6])  # in cells: keeps rays off the edges and diagonals of aligned meshes
 
@@ -26,27 +26,61 @@ def solid_voxels(mesh: Mesh, resolution: int, half_side: float) -> np.ndarray:
         ] = True
         return cells
     in_cells = (mesh.vertices / (2 * half_side) + 0.5) * resolution - 0.5 + _NUDGE
-    votes = np.zeros((resolution,) * 3, np.int8)
+    crossings, totals = np.zeros((3, *(resolution + 1,) * 3), np.int16), np.zeros((3, resolution, resolution), np.int16)
+    _cross(np.require(in_cells, float, "CW"), np.require(mesh.faces, np.int32, "CW"), crossings, totals)
+    cells = np.empty((resolution,) * 3, bool)
+    _vote(crossings, totals, cells)
+    return cells
+
+
+@kernel(nogil=True, error_model="numpy")
+def _cross(vertices: np.ndarray, faces: np.ndarray, crossings: np.ndarray, totals: np.ndarray) -> None:
+    """For the rays along each axis, adds the signed crossings just before each cell and after the last to `crossings`
+    [3, R + 1, R + 1, R + 1], and each ray's sum to `totals` [3, R, R], which is indexed by the other axes in order.
+    """
+    resolution = totals.shape[1]
+    # The next ray after each vertex. Most small faces have the same at each corner, so that none passes through.
+    rays = np.empty(vertices.shape, np.int32)
+    for vertex in range(len(vertices)):
+        for axis in range(3):
+            rays[vertex, axis] = min(max(np.ceil(vertices[vertex, axis]), 0), resolution)
     for axis in range(3):
-        order = [(axis + 1) % 3, (axis + 2) % 3, axis]
-        windings = _crossings(np.ascontiguousarray(in_cells[:, order][mesh.faces]), resolution).cumsum(axis=2)
-        below, above = windings[..., :-1], windings[..., -1:] - windings[..., :-1]
-        votes += ((below != 0).astype(np.int8) + (above != 0)).transpose(np.argsort(order))
-    return votes >= 4
+        u, v = (axis + 1) % 3, (axis + 2) % 3
+        for face in range(len(faces)):
+            i, j, k = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+            left, right = min(rays[i, u], rays[j, u], rays[k, u]), max(rays[i, u], rays[j, u], rays[k, u])
+            low, high = min(rays[i, v], rays[j, v], rays[k, v]), max(rays[i, v], rays[j, v], rays[k, v])
+            if (right - left) * (high - low) == 0:
+                continue
+            ax, bx, cx = vertices[i, u], vertices[j, u], vertices[k, u]
+            ay, by, cy = vertices[i, v], vertices[j, v], vertices[k, v]
+            area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
+            for x in range(left, right):
+                for y in range(low, high):
+                    a = ((bx - x) * (cy - y) - (by - y) * (cx - x)) / area
+                    b = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) / area
+                    if a >= 0 and b >= 0 and a + b <= 1:
+                        depth = a * vertices[i, axis] + b * vertices[j, axis] + (1 - a - b) * vertices[k, axis]
+                        z, sign = int(min(max(np.ceil(depth), 0), resolution)), 1 if area > 0 else -1
+                        crossings[(0, z, x, y) if axis == 0 else (1, y, z, x) if axis == 1 else (2, x, y, z)] += sign
+                        totals[(1, y, x) if axis == 1 else (axis, x, y)] += sign
 
 
-@njit(cache=True, error_model="numpy")
-def _crossings(triangles: np.ndarray, resolution: int) -> np.ndarray:
-    """[F, 3, 3] -> [R, R, R + 1]: signed crossings of each column's ray, just before each cell and after the last."""
-    crossings = np.zeros((resolution, resolution, resolution + 1), np.int32)
-    for t in triangles:
-        (ax, ay, az), (bx, by, bz), (cx, cy, cz) = t[0], t[1], t[2]
-        area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
-        for x in range(max(0, int(np.ceil(min(ax, bx, cx)))), min(resolution, int(max(ax, bx, cx)) + 1)):
-            for y in range(max(0, int(np.ceil(min(ay, by, cy)))), min(resolution, int(max(ay, by, cy)) + 1)):
-                a = ((bx - x) * (cy - y) - (by - y) * (cx - x)) / area
-                b = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) / area
-                if a >= 0 and b >= 0 and a + b <= 1:
-                    z = a * az + b * bz + (1 - a - b) * cz
-                    crossings[x, y, int(min(max(np.ceil(z), 0), resolution))] += 1 if area > 0 else -1
-    return crossings
+@kernel(nogil=True)
+def _vote(crossings: np.ndarray, totals: np.ndarray, cells: np.ndarray) -> None:
+    """Fills `cells` [R, R, R], and turns the crossings into winding numbers on the way."""
+    side = len(cells)
+    for x in range(side):
+        for y in range(side):
+            winding = 0
+            for z in range(side):
+                winding += crossings[2, x, y, z]
+                crossings[2, x, y, z] = winding
+            for z in range(side):
+                a, b, c = crossings[0, x, y, z], crossings[1, x, y, z], crossings[2, x, y, z]
+                backward = (a != totals[0, y, z]) + (b != totals[1, x, z]) + (c != totals[2, x, y])
+                cells[x, y, z] = np.uint8((a != 0) + (b != 0) + (c != 0) + backward) >= 4
+            for z in range(side):
+                crossings[0, x + 1, y, z] += crossings[0, x, y, z]
+            for z in range(side):
+                crossings[1, x, y + 1, z] += crossings[1, x, y, z]

@@ -3,11 +3,14 @@
 import numpy as np
 from numba import njit, uint64
 
+from viewaudit.kernel_cache import kernel
+
 TILE = 128  # pixels: the last few filtered rows of a tile stay in the cache
 _LINE = 3 * TILE
 _PADDED = _LINE + 32  # room for the widest window's margins
 
-_kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_kernel = kernel(nogil=True, fastmath=True, error_model="numpy")
+_helper = njit(fastmath=True, error_model="numpy")
 
 
 @_kernel
@@ -20,7 +23,7 @@ def squared_errors(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array([columns[0::3].sum(), columns[1::3].sum(), columns[2::3].sum()])
 
 
-@_kernel
+@_helper
 def _source(index: int, length: int, mirrored: bool) -> int:
     """The row or column that stands at an index, which may be outside the image. -1 is a zero."""
     if 0 <= index < length:
@@ -28,13 +31,13 @@ def _source(index: int, length: int, mirrored: bool) -> int:
     return (-index if index < 0 else 2 * (length - 1) - index) if mirrored else -1
 
 
-@_kernel
+@_helper
 def _put(lines: np.ndarray, j: int, a: float, b: float) -> None:
     lines[uint64(j)], lines[uint64(_PADDED + j)] = a, b
     lines[uint64(2 * _PADDED + j)], lines[uint64(3 * _PADDED + j)] = a * a + b * b, a * b
 
 
-@_kernel
+@_helper
 def _load(lines: np.ndarray, x: np.ndarray, y: np.ndarray, row: int, left: int, right: int, mirrored: bool) -> None:
     """Four lines: x, y, x² + y² and xy. SSIM needs only the sum of the two variances."""
     row, width = _source(row, len(x), mirrored), x.shape[1] // 3
@@ -53,7 +56,7 @@ def _load(lines: np.ndarray, x: np.ndarray, y: np.ndarray, row: int, left: int, 
                 _put(lines, 3 * (column - left) + channel, a * (source >= 0), b * (source >= 0))
 
 
-@_kernel
+@_helper
 def _similarity(moments: np.ndarray, count: int, c1: float, c2: float, shift: float) -> float:
     total = 0.0
     for j in range(count):

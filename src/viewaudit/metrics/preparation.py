@@ -5,11 +5,11 @@ import re
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numba import njit
 from PIL import Image
 
 from viewaudit.data.images import to_float, to_uint8
 from viewaudit.errors import UnavailableError, UserError, choose
+from viewaudit.kernel_cache import kernel
 from viewaudit.metrics.colour_fit import fitted
 from viewaudit.metrics.resizing import resized
 from viewaudit.metrics.samples import Sample
@@ -86,7 +86,7 @@ class Prepared(NamedTuple):
     counted: float  # the share of the pixels that an error is divided by
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _blended(rgba: np.ndarray, colour: np.ndarray, white: float) -> np.ndarray:
     result = np.empty((*rgba.shape[:2], 3), np.float32)
     for row in range(rgba.shape[0]):
@@ -109,7 +109,7 @@ def flattened(image: np.ndarray, background: str | None, alpha: str = "blend") -
     return _blended(image, colour, 255.0 if levels else 1.0)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _levels(values: np.ndarray, offset: np.float32) -> np.ndarray:
     levels = np.empty(len(values), np.uint8)
     for index in range(len(values)):

@@ -8,18 +8,40 @@ from viewaudit.geometry.cameras import orbit_from_degrees, orbit_viewmats, pinho
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.rays import pixel_rays
 from viewaudit.geometry.voxels import solid_voxels
+from viewaudit.kernel_cache import kernel
 
 Distances = tuple[np.ndarray, np.ndarray]  # from each predicted point to the reference, and the reverse
+FEW_PAIRS = 5_000_000  # up to here, trying them all is faster than building trees
 
 
 def nearest_distances(first: np.ndarray, second: np.ndarray, manhattan: bool = False) -> Distances:
     """Between points [N, 3] and [M, 3]."""
+    if not manhattan and 0 < len(first) * len(second) <= FEW_PAIRS:
+        there, back = np.full(len(first), np.inf), np.full(len(second), np.inf)
+        points = (np.array(np.asarray_chkfinite(own).T, float, order="C") for own in (first, second))
+        _nearest_of_all(*points, there.view(np.int64), back.view(np.int64))
+        return np.sqrt(there), np.sqrt(back)
     workers = -1 if len(first) + len(second) > 10_000 else 1
     there, back = (
         KDTree(target, balanced_tree=False, compact_nodes=False).query(source, p=2 - manhattan, workers=workers)[0]
         for source, target in ((first, second), (second, first))
     )
     return there, back
+
+
+@kernel(nogil=True)
+def _nearest_of_all(first: np.ndarray, second: np.ndarray, there: np.ndarray, back: np.ndarray) -> None:
+    """Lowers `there` [N] and `back` [M] to the least squared distances between points [3, N] and [3, M].
+
+    They hold the floats' bits, which order as the floats do. Only a minimum of integers is vectorised.
+    """
+    for i in range(len(there)):
+        x, y, z, least = first[0, i], first[1, i], first[2, i], there[i]
+        for j in range(len(back)):
+            dx, dy, dz = x - second[0, j], y - second[1, j], z - second[2, j]
+            bits = np.float64(dx * dx + dy * dy + dz * dz).view(np.int64)
+            least, back[j] = min(least, bits), min(back[j], bits)
+        there[i] = least
 
 
 def chamfer_of(distances: Distances, squared: bool = False, halved: bool = True) -> float:
@@ -47,7 +69,7 @@ def volume_iou(first: Mesh, second: Mesh, resolution: int, half_side: float | No
     a, b = (solid_voxels(mesh, resolution, half_side or 0.5) for mesh in (first, second))
     if shell:
         a, b = (solid & ~ndimage.binary_erosion(solid) for solid in (a, b))
-    return float((a & b).sum() / union) if (union := (a | b).sum()) else float("nan")
+    return float(np.count_nonzero(a & b) / union) if (union := np.count_nonzero(a | b)) else float("nan")
 
 
 def visible_points(mesh: Mesh, first_azimuth: float = 0) -> np.ndarray:

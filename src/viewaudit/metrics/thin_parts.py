@@ -26,7 +26,9 @@ def retention(prediction: Mesh | None, points: np.ndarray) -> float:
     """The share of `thin_points` inside the prediction or near it, in the same frame. A fat blob keeps them all."""
     if prediction is None or not len(points):
         return 0.0 if len(points) else float("nan")
-    inside = solid_voxels(prediction, CELLS, 0.5)[point_cells(points, CELLS, 0.5)]
-    surface = np.concatenate([prediction.vertices, prediction.surface_points(5000, np.random.default_rng(0))])
-    near = KDTree(surface, balanced_tree=False).query(points, distance_upper_bound=NEAR)[0] <= NEAR
-    return float((inside | near).mean())
+    kept = solid_voxels(prediction, CELLS, 0.5)[point_cells(points, CELLS, 0.5)]
+    if not kept.all():
+        surface = np.concatenate([prediction.vertices, prediction.surface_points(5000, np.random.default_rng(0))])
+        tree = KDTree(surface, leafsize=64, balanced_tree=False, compact_nodes=False)
+        kept[~kept] = tree.query(points[~kept], distance_upper_bound=NEAR)[0] <= NEAR
+    return float(kept.mean())

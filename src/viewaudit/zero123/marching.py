@@ -7,6 +7,8 @@ import torch
 from numba import njit
 from torch import Tensor
 
+from viewaudit.kernel_cache import kernel
+
 OPAQUE = np.float32(1e-5)  # a ray stops when less of its light is left
 ONE, HALF, ZERO = np.float32(1), np.float32(0.5), np.float32(0)
 
@@ -22,7 +24,7 @@ class March(NamedTuple):
     filled: Tensor  # [R, R, R] bool: samples in other cells are skipped
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+@njit(fastmath=True, error_model="numpy", inline="always")
 def _between(position: Any, side: int) -> tuple[int, Any]:
     """The lower of the two cells round a position, and the upper one's share."""
     clamped = min(max(position - HALF, ZERO), np.float32(side - 1))
@@ -30,7 +32,7 @@ def _between(position: Any, side: int) -> tuple[int, Any]:
     return low, clamped - np.float32(low)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _march(
     grid: np.ndarray,
     filled: np.ndarray,
@@ -91,7 +93,7 @@ def _march(
                 break
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
+@njit(fastmath=True, error_model="numpy", inline="always")
 def _sigmoid(x: Any) -> Any:
     return ONE / (ONE + np.exp(min(-x, np.float32(80))))
 

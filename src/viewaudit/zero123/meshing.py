@@ -1,14 +1,21 @@
 """From a field to a mesh, by the paper's steps: upsample, smooth, threshold, erode, march cubes."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import TypeVar
 
 import numpy as np
 import torch
 from scipy import ndimage
-from skimage.measure import marching_cubes
 
+from viewaudit.geometry.isosurfaces import Isosurfaces
 from viewaudit.geometry.meshes import Mesh
+from viewaudit.threads import ordered_map
 from viewaudit.zero123.field import LATENTS, FieldKind, VoxelField
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,21 +44,18 @@ class Volume:
     half_side: float
     mean: float  # before erosion, and over the paper's box of ±1, most of which is empty
 
+    @cached_property
+    def _surfaces(self) -> Isosurfaces:
+        return Isosurfaces(self.densities)
+
     def level(self, rule: ExportRule) -> float:
         level = rule.threshold * (self.mean if rule.relative else 1)
-        return min(level, rule.ceiling * float(self.densities.max())) if rule.ceiling else level
+        return min(level, rule.ceiling * self._surfaces.highest) if rule.ceiling else level
 
     def surface(self, rule: ExportRule) -> Mesh | None:
         """Closed, in the field's own frame: z up and full size, unlike the paper's script. None if there is none."""
-        densities, level = self.densities, self.level(rule)
-        inside = densities > level
-        if not inside.any():
-            return None
-        if rule.fill:
-            regions, _ = ndimage.label(np.pad(~inside, 1, constant_values=True))
-            densities = np.where(regions[1:-1, 1:-1, 1:-1] > 1, densities.max(), densities)  # the first is outside
-        vertices, faces, _, _ = marching_cubes(np.pad(densities, 1), level, gradient_direction="ascent")
-        return Mesh(((vertices - 0.5) / len(densities) * 2 - 1) * self.half_side, faces)
+        mesh = self._surfaces.at(self.level(rule), rule.fill)
+        return mesh and Mesh(((mesh.vertices - 0.5) / len(self.densities) * 2 - 1) * self.half_side, mesh.faces)
 
 
 @torch.no_grad()
@@ -68,3 +72,14 @@ def export_mesh(field: VoxelField, rule: ExportRule | None = None) -> Mesh | Non
     """Without colours, which `colouring.py` adds."""
     rule = rule or default_rule(field.kind)
     return filtered_density(field, rule).surface(rule)
+
+
+def swept(field: VoxelField, rules: Iterable[ExportRule], measure: Callable[[Mesh | None], T]) -> Iterator[T]:
+    """Measures each rule's mesh, on several threads. Neighbouring rules with the same filters share one volume."""
+
+    def cuts() -> Iterator[tuple[Volume, ExportRule]]:
+        for _, (first, *others) in groupby(rules, lambda rule: (rule.smoothing, rule.erosion)):
+            volume = filtered_density(field, first)
+            yield from ((volume, rule) for rule in (first, *others))
+
+    return ordered_map(lambda cut: measure(Volume.surface(*cut)), cuts())

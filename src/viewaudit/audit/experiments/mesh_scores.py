@@ -1,6 +1,7 @@
 """Scoring shapes: meshes cut from stored fields, other methods' output files, and the controls."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,13 @@ from viewaudit.geometry.cameras import orbit_viewmats
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.shapes import ellipsoid
 from viewaudit.metrics.alignment import best_rotation
-from viewaudit.metrics.shape_pairs import score_meshes
+from viewaudit.metrics.shape_pairs import ShapePair, score_meshes
 from viewaudit.metrics.shape_protocols import DEFAULT_SHAPE_PROTOCOL
 from viewaudit.metrics.shapes import chamfer
 from viewaudit.metrics.thin_parts import retention, thin_points
 from viewaudit.progress import progress
 from viewaudit.zero123.field import LATENTS, VoxelField
-from viewaudit.zero123.meshing import DEFAULT_RULE, ExportRule, Volume, export_mesh, filtered_density
+from viewaudit.zero123.meshing import DEFAULT_RULE, ExportRule, export_mesh, swept
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class MeshScoring:
     controls: bool = False  # add a sphere, and the true mesh against another sample of its own points
 
 
-def _scores(mesh: Mesh | None, truth: Mesh) -> dict[str, float]:
+def surface_scores(mesh: Mesh | None, truth: Mesh) -> dict[str, float]:
     """Leaving out a field with no surface would reward it, so it scores as one point in the middle of the cube."""
     if mesh:
         return score_meshes(mesh, truth) | {"empty": 0}
@@ -54,9 +55,11 @@ def output_scores(method: str, files: list[Path], truth: Mesh, viewmat: np.ndarr
     shapes = sorted(map(read_shape, files), key=lambda shape: not shape.is_cloud)
     cloud, solid = shapes[0], shapes[-1] if method == POINT_E else shapes[0]
     rotation = best_rotation(cloud, truth, viewmat)
-    of_cloud, of_solid = (score_meshes(shape.rotated(rotation), truth) for shape in (cloud, solid))
+    of_cloud = ShapePair(cloud.rotated(rotation), truth)
+    of_solid = of_cloud if solid is cloud else ShapePair(solid.rotated(rotation), truth)
     too_sparse = method == POINT_E and solid.is_cloud
-    return {"chamfer": of_cloud["chamfer"], "iou": float("nan") if too_sparse else of_solid["iou"]}
+    iou = float("nan") if too_sparse else of_solid.value(DEFAULT_SHAPE_PROTOCOL, "iou")
+    return {"chamfer": of_cloud.value(DEFAULT_SHAPE_PROTOCOL, "chamfer"), "iou": iou}
 
 
 def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
@@ -66,12 +69,15 @@ def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
         for method in config.fields:
             field = VoxelField.load(method.files[position])
             mesh = export_mesh(field, config.latent_rule if field.kind is LATENTS else DEFAULT_RULE)
-            scores[method.name] = _scores(mesh, truth)
+            scores[method.name] = surface_scores(mesh, truth)
         for name, folder in config.outputs:
             viewmat = orbit_viewmats(objects.views(index, 16).orbits[0])
             scores[name] = output_scores(name, find_shapes(folder, objects.stem(index)), truth, viewmat)
         if config.controls:
-            scores |= {SPHERE: _scores(ellipsoid((1, 1, 1), sides=48), truth), TRUTH: _scores(truth, truth)}
+            scores |= {
+                SPHERE: surface_scores(ellipsoid((1, 1, 1), sides=48), truth),
+                TRUTH: surface_scores(truth, truth),
+            }
         rows += [{"method": name, "unit": objects.name(index), **own} for name, own in scores.items()]
     return _values(rows, config.setting)
 
@@ -84,18 +90,17 @@ class ExportSweep:
     setting: str
 
 
+def _sweep_scores(truth: Mesh, thin: np.ndarray, mesh: Mesh | None) -> dict[str, float]:
+    return surface_scores(mesh, truth) | {"thin": retention(mesh, thin)}
+
+
 def export_sweep(config: ExportSweep, _folder: Path) -> dict[str, Any]:
     """No optimisation is repeated, and rules that differ only in their threshold share the filtering too."""
     rows = []
     for index, file in zip(progress(config.objects.indices, "sweeping"), config.fields.files, strict=True):
         truth, field = config.objects.mesh(index), VoxelField.load(file)
-        thin = thin_points(truth)
-        last: tuple[ExportRule, Volume] | None = None
-        for name, rule in config.rules:
-            if last is None or last[0] != replace(rule, threshold=0):
-                last = replace(rule, threshold=0), filtered_density(field, rule)
-            mesh = last[1].surface(rule)
-            choices = {key: asdict(rule)[key] for key in ("threshold", "smoothing", "erosion")}
-            scores = _scores(mesh, truth) | {"thin": retention(mesh, thin)}
+        measured = swept(field, (rule for _, rule in config.rules), partial(_sweep_scores, truth, thin_points(truth)))
+        for (name, rule), scores in zip(config.rules, measured, strict=True):
+            choices = {"threshold": rule.threshold, "smoothing": rule.smoothing, "erosion": rule.erosion}
             rows.append({"method": name, "unit": config.objects.name(index), **choices, **scores})
     return _values(rows, config.setting)

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from viewaudit.kernel_cache import kernel
 from viewaudit.splatting.limits import MIN_ALPHA
 
 BLOCK = 4  # pixels a side: one block fills the sixteen lanes
@@ -24,7 +25,7 @@ class Bins(NamedTuple):
     changed: np.ndarray  # [P] uint64: the blocks of its tile that each pair changed, once it has been composited
 
 
-@njit(cache=True)
+@kernel()
 def tiles_across(pixels: int) -> int:
     return (pixels + TILE - 1) // TILE
 
@@ -49,7 +50,7 @@ def bin_gaussians(
     return Bins(order, splats, boxes, starts, pairs, np.zeros(len(pairs), np.uint64))
 
 
-@njit(cache=True)
+@kernel()
 def _depth_keys(depth_bits: np.ndarray, radii: np.ndarray) -> np.ndarray:
     keys, count = np.empty(len(radii), np.int64), 0
     for index in range(len(radii)):
@@ -58,7 +59,7 @@ def _depth_keys(depth_bits: np.ndarray, radii: np.ndarray) -> np.ndarray:
     return keys[:count]
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def _gather(
     order: np.ndarray,
     means2d: np.ndarray,
@@ -86,7 +87,7 @@ def _gather(
             boxes[rank, 2 * axis + 1] = int(min(max(0.0, centre - 0.5 + extent), size - 1)) // BLOCK
 
 
-@njit(cache=True)
+@kernel()
 def _list_pairs(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort: the first pass counts each tile's pairs, and the second places them."""
     cursors, pairs = np.zeros(rows * columns, np.int64), np.empty(0, np.int32)

@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit, prange
 from numba.cpython.unsafe.tuple import tuple_setitem
 
+from viewaudit.kernel_cache import kernel
 from viewaudit.splatting.cpu.binning import BLOCK, COLOUR, TILE, TILE_BLOCKS
 from viewaudit.splatting.cpu.lanes import absolute, any_of, broadcast, load, store, total
 from viewaudit.splatting.cpu.tiles import (
@@ -78,7 +79,7 @@ def _forward_tile(
         changed[position] = own
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def composite(
     splats: np.ndarray,
     boxes: np.ndarray,
@@ -153,7 +154,7 @@ def _backward_tile(
             rows[position, extra], rows[position, extra + 1] = total(abs_x), total(abs_y)
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def composite_gradients(
     splats: np.ndarray,
     starts: np.ndarray,
@@ -187,7 +188,7 @@ def composite_gradients(
             _backward_tile(state, splats, pairs[own], changed[own], left, top, channels, absolutes, rows[own])
 
 
-@njit(cache=True)
+@kernel()
 def sum_pairs(
     rows: np.ndarray,
     order: np.ndarray,

@@ -6,8 +6,9 @@
 from math import pi, sqrt
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from viewaudit.kernel_cache import kernel
 from viewaudit.splatting.cpu.vectors import Vector, dot, inlined, mix, read, write
 
 MAX_DEGREE = 3
@@ -71,7 +72,7 @@ def _unit(offset: Vector) -> tuple[Vector, float]:
     return (offset[0] * scale, offset[1] * scale, offset[2] * scale), scale
 
 
-@njit(cache=True, parallel=True, error_model="numpy", fastmath={"contract"})
+@kernel(parallel=True, error_model="numpy", fastmath={"contract"})
 def shade(
     offsets: np.ndarray, coefficients: np.ndarray, radii: np.ndarray, terms: tuple[int, ...], colours: np.ndarray
 ) -> None:
@@ -99,7 +100,7 @@ def _one_gradient(
     return mix(inverse_length, d_direction, -inverse_length * dot(d_direction, direction), direction)
 
 
-@njit(cache=True, parallel=True, error_model="numpy", fastmath={"contract"})
+@kernel(parallel=True, error_model="numpy", fastmath={"contract"})
 def shade_gradients(
     offsets: np.ndarray,
     coefficients: np.ndarray,

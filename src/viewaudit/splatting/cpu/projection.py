@@ -5,8 +5,9 @@ screen is B Bᵀ, where B = J W R S has the two rows `bx` and `by`. Names that s
 """
 
 import numpy as np
-from numba import njit, prange
+from numba import prange
 
+from viewaudit.kernel_cache import kernel
 from viewaudit.splatting.cpu.vectors import (
     Matrix,
     Vector,
@@ -70,7 +71,7 @@ def _clamp_slope(slope: float, K: np.ndarray, axis: int, size: int) -> float:
     return min(max(slope, low / K[axis, axis]), high / K[axis, axis])
 
 
-@njit(cache=True, parallel=True, error_model="numpy", fastmath={"contract"})
+@kernel(parallel=True, error_model="numpy", fastmath={"contract"})
 def project(
     means: np.ndarray,
     quats: np.ndarray,
@@ -138,7 +139,7 @@ def _footprint_gradient(
     return mix(2 * d_xx, bx, d_xy, by), mix(d_xy, bx, 2 * d_yy, by)
 
 
-@njit(cache=True, parallel=True, error_model="numpy", fastmath={"contract"})
+@kernel(parallel=True, error_model="numpy", fastmath={"contract"})
 def project_gradients(
     means: np.ndarray,
     quats: np.ndarray,

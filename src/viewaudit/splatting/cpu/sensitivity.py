@@ -9,6 +9,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from viewaudit.kernel_cache import kernel
 from viewaudit.splatting.cpu.binning import COLOUR, TILE, Bins
 from viewaudit.splatting.cpu.compositing import sum_pairs
 from viewaudit.splatting.cpu.lanes import broadcast, load, store, total
@@ -65,7 +66,7 @@ def _one_tile(
         rows[position, 0], rows[position, 1], rows[position, 2] = total(apart), total(together), total(by_opacity)
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def _all_tiles(
     splats: np.ndarray,
     starts: np.ndarray,
