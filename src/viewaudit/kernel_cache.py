@@ -36,7 +36,9 @@ def _source_stamp(file: Path) -> bytes:
 
 
 class _Entries:
-    """One file for each signature and processor, which starts with the stamp and is replaced whole."""
+    """One file for each signature and processor. It starts with a hash of the stamp and the rest of the file, so what
+    is stale or damaged is compiled again.
+    """
 
     def __init__(self, stem: Path, stamp: bytes) -> None:
         self.stem, self.stamp = stem, stamp
@@ -44,15 +46,20 @@ class _Entries:
     def _path(self, key: Any) -> Path:
         return Path(f"{self.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
 
+    def _seal(self, code: bytes) -> bytes:
+        return hashlib.sha256(self.stamp + code).digest()
+
     def load(self, key: Any) -> Any:
-        with suppress(OSError, EOFError, pickle.UnpicklingError):  # missing or cut short, and so compiled again
-            if (stored := self._path(key).read_bytes()).startswith(self.stamp):
-                return pickle.loads(stored.removeprefix(self.stamp))
-        return None
+        try:
+            stored = self._path(key).read_bytes()
+        except OSError:
+            return None
+        return pickle.loads(stored[32:]) if stored[:32] == self._seal(stored[32:]) else None
 
     def save(self, key: Any, compiled: Any) -> None:
+        code = serialize.dumps(compiled)
         with suppress(OSError), atomic_write(self._path(key)) as draft:  # a full disk need not stop the run
-            draft.write_bytes(self.stamp + serialize.dumps(compiled))
+            draft.write_bytes(self._seal(code) + code)
 
 
 class _Cache(caching.FunctionCache):

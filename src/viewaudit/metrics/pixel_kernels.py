@@ -10,7 +10,8 @@ _LINE = 3 * TILE
 _PADDED = _LINE + 32  # room for the widest window's margins
 
 _kernel = kernel(nogil=True, fastmath=True, error_model="numpy")
-_helper = njit(fastmath=True, error_model="numpy")
+# A helper that is not inlined is optimised again for the cache, and then adds in another order than on the first run.
+_helper = njit(fastmath=True, error_model="numpy", forceinline=True)
 
 
 @_kernel

@@ -74,10 +74,8 @@ def mesh_scores(config: MeshScoring, _folder: Path) -> dict[str, Any]:
             viewmat = orbit_viewmats(objects.views(index, 16).orbits[0])
             scores[name] = output_scores(name, find_shapes(folder, objects.stem(index)), truth, viewmat)
         if config.controls:
-            scores |= {
-                SPHERE: surface_scores(ellipsoid((1, 1, 1), sides=48), truth),
-                TRUTH: surface_scores(truth, truth),
-            }
+            controls = {SPHERE: ellipsoid((1, 1, 1), sides=48), TRUTH: truth}
+            scores |= {name: surface_scores(mesh, truth) for name, mesh in controls.items()}
         rows += [{"method": name, "unit": objects.name(index), **own} for name, own in scores.items()]
     return _values(rows, config.setting)
 

@@ -94,8 +94,9 @@ def _list_pairs(boxes: np.ndarray, columns: int, rows: int) -> tuple[np.ndarray,
     starts = np.zeros(rows * columns + 1, np.int64)
     for placing in (False, True):
         if placing:
-            starts[1:] = np.cumsum(cursors)
-            cursors[:], pairs = starts[:-1], np.empty(starts[-1], np.int32)
+            for tile in range(len(cursors)):  # assigning to a slice would take seconds to compile
+                starts[tile + 1], cursors[tile] = starts[tile] + cursors[tile], starts[tile]
+            pairs = np.empty(starts[-1], np.int32)
         for rank in range(len(boxes)):
             for row in range(boxes[rank, 2] // TILE_BLOCKS, boxes[rank, 3] // TILE_BLOCKS + 1):
                 for column in range(boxes[rank, 0] // TILE_BLOCKS, boxes[rank, 1] // TILE_BLOCKS + 1):
