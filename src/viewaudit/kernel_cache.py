@@ -29,7 +29,7 @@ def _source_stamp(file: Path) -> bytes:
     while waiting:
         if (path := waiting.pop()) not in sources:
             sources[path] = path.read_bytes()
-            for name in re.findall(rb"\n(?:from|import) viewaudit([\w.]*)", sources[path]):
+            for name in re.findall(rb"(?m)^(?:from|import) viewaudit([\w.]*)", sources[path]):
                 module = PACKAGE.joinpath(*name.decode().split("."))
                 waiting += module.glob("*.py") if module.is_dir() else [module.with_suffix(".py")]
     return hashlib.sha256(b"".join([numba.__version__.encode(), *sorted(sources.values())])).digest()

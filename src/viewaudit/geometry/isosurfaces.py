@@ -21,10 +21,10 @@ _EPSILON = float(np.spacing(1.0))  # scikit-image's, in the weights of a cube's 
 
 
 class Isosurfaces:
-    """Of float32 values [X, Y, Z] within a border of zeros, which closes them. The first value lies at (1, 1, 1)."""
+    """Of values [X, Y, Z] within a border of zeros, which closes them. The first value lies at (1, 1, 1)."""
 
     def __init__(self, values: np.ndarray) -> None:
-        self.values = np.pad(values, 1)
+        self.values = np.pad(np.asarray(values, np.float32), 1)
         over_x = self.values.max(axis=0)
         peaks = self.values.max(axis=(1, 2)), over_x.max(axis=1), over_x.max(axis=0)
         self.peaks = [own.astype(float) for own in peaks]  # of the slices across each axis

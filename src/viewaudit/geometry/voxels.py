@@ -1,6 +1,7 @@
 """Which cells of a grid lie inside a mesh."""
 
 import numpy as np
+from numba import njit
 
 from viewaudit.geometry.meshes import Mesh
 from viewaudit.kernel_cache import kernel
@@ -27,10 +28,16 @@ def solid_voxels(mesh: Mesh, resolution: int, half_side: float) -> np.ndarray:
         return cells
     in_cells = (mesh.vertices / (2 * half_side) + 0.5) * resolution - 0.5 + _NUDGE
     crossings, totals = np.zeros((3, *(resolution + 1,) * 3), np.int16), np.zeros((3, resolution, resolution), np.int16)
-    _cross(np.require(in_cells, float, "CW"), np.require(mesh.faces, np.int32, "CW"), crossings, totals)
+    faces = np.arange(len(in_cells), dtype=np.uint32).take(mesh.faces)  # checks them, as the kernel does not
+    _cross(np.ascontiguousarray(in_cells), faces, crossings, totals)
     cells = np.empty((resolution,) * 3, bool)
     _vote(crossings, totals, cells)
     return cells
+
+
+@njit(forceinline=True)
+def _next_cell(position: float, resolution: int) -> int:
+    return int(min(np.ceil(position), resolution)) if position > 0 else 0
 
 
 @kernel(nogil=True, error_model="numpy")
@@ -39,15 +46,15 @@ def _cross(vertices: np.ndarray, faces: np.ndarray, crossings: np.ndarray, total
     [3, R + 1, R + 1, R + 1], and each ray's sum to `totals` [3, R, R], which is indexed by the other axes in order.
     """
     resolution = totals.shape[1]
-    # The next ray after each vertex. Most small faces have the same at each corner, so that none passes through.
+    # The next ray after each vertex. If a face's corners all have the same, none passes through it.
     rays = np.empty(vertices.shape, np.int32)
     for vertex in range(len(vertices)):
         for axis in range(3):
-            rays[vertex, axis] = min(max(np.ceil(vertices[vertex, axis]), 0), resolution)
+            rays[vertex, axis] = _next_cell(vertices[vertex, axis], resolution)
     for axis in range(3):
         u, v = (axis + 1) % 3, (axis + 2) % 3
         for face in range(len(faces)):
-            i, j, k = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
+            i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
             left, right = min(rays[i, u], rays[j, u], rays[k, u]), max(rays[i, u], rays[j, u], rays[k, u])
             low, high = min(rays[i, v], rays[j, v], rays[k, v]), max(rays[i, v], rays[j, v], rays[k, v])
             if (right - left) * (high - low) == 0:
@@ -61,7 +68,7 @@ def _cross(vertices: np.ndarray, faces: np.ndarray, crossings: np.ndarray, total
                     b = ((cx - x) * (ay - y) - (cy - y) * (ax - x)) / area
                     if a >= 0 and b >= 0 and a + b <= 1:
                         depth = a * vertices[i, axis] + b * vertices[j, axis] + (1 - a - b) * vertices[k, axis]
-                        z, sign = int(min(max(np.ceil(depth), 0), resolution)), 1 if area > 0 else -1
+                        z, sign = _next_cell(depth, resolution), 1 if area > 0 else -1
                         crossings[(0, z, x, y) if axis == 0 else (1, y, z, x) if axis == 1 else (2, x, y, z)] += sign
                         totals[(1, y, x) if axis == 1 else (axis, x, y)] += sign
 
