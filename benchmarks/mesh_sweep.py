@@ -10,7 +10,7 @@ import torch
 from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.measure import marching_cubes
-from timing import median_milliseconds
+from timing import heading, median_milliseconds
 
 from viewaudit.audit.experiments.mesh_scores import surface_scores
 from viewaudit.data.objects import builtin_object
@@ -133,7 +133,7 @@ def compare(kind: FieldKind, side: int, index: int, thresholds: int = 20, rounds
 
 
 if __name__ == "__main__":
-    print(__doc__)
+    heading(__doc__)
     for index in 0, 2:
         compare(LATENTS, 100, index)
         compare(COLOURS, 100, index)

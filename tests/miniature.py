@@ -74,5 +74,8 @@ def write_networks(folder):
     clip.save_pretrained(folder / "openai" / "clip-vit-base-patch32")
     save_diffusion(folder / "sd2-community" / "stable-diffusion-2-1")
     inception = torchvision.models.Inception3(1008, aux_logits=False, init_weights=False)
+    for module in inception.modules():  # or its activations would die out, and every FID be zero
+        module.momentum = 1
+    inception(torch.randn(4, 3, 96, 96))
     (folder / "fid" / "inception").mkdir(parents=True)
     torch.save(inception.state_dict(), folder / "fid" / "inception" / "pt_inception-2015-12-05-6726825d.pth")

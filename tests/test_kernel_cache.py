@@ -109,4 +109,4 @@ def test_importing_the_package_loads_no_library(installed):
 
 def test_no_kernel_uses_numbas_own_cache():
     own = re.compile(r"(@|= )(numba\.)?njit\(.*cache=True")
-    assert {file.name for file in PACKAGE.rglob("*.py") if own.search(file.read_text("utf-8"))} <= {"upsampling.py"}
+    assert {file.name for file in PACKAGE.rglob("*.py") if own.search(file.read_text("utf-8"))} == set()

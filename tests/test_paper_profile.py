@@ -26,7 +26,7 @@ ROOT = Path(__file__).parents[1]
 # Only counts shrink. The recipes, scenes, factors, splits, networks and studies are the profile's own.
 SHRUNK = {
     "objects.targets": 2,
-    "scenes.targets": 1,
+    "scenes.targets": 2,
     "scenes.count": 1,
     "finetuning.views": 3,
     "finetuning.steps": 2,
@@ -142,7 +142,8 @@ def test_the_whole_profile_runs_on_a_cluster_from_miniatures_in_the_real_layouts
     assert unmeasured("zero123_views") == {"DietNeRF"}  # ours is called DietNeRF-style
     assert unmeasured("zero123_shapes") == unmeasured("zero123_scene_shapes") == {"Point-E", "MCC"}
     assert unmeasured("zero123_scene_views") == {"DietNeRF"}
-    assert unmeasured("zero123_data_scale") == set()
+    assert unmeasured("zero123_data_scale") == {"DietNeRF", "SJC-I"}  # the paper repeats these two from Table 1
+    assert pd.read_csv(tables / "zero123_scene_views.csv").query("metric == 'fid'").measured.min() > 0
     counts = [pd.read_csv(tables / f"spotless_{name}.csv").n.max() for name in ("masks", "ablations", "clean")]
     assert counts == [10, 4, 1]
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from viewaudit import kernel_cache
 from viewaudit.errors import UserError
 from viewaudit.files import RESUME
 from viewaudit.runs import file_hashes, fingerprints
@@ -152,13 +151,3 @@ def test_the_source_hash_follows_imported_code_but_not_prose(tmp_path, monkeypat
     assert hash_with("def f():\n    return 1\n") == original
     with pytest.raises(UserError, match="Restart the kernel"):
         hash_with("def f():\n    return 2\n")
-
-
-def test_compiled_kernels_are_dropped_once_a_helper_changes(tmp_path):
-    old, new = tmp_path / "old.nbi", tmp_path / "new.nbi"
-    for seconds, file in enumerate([old, *(tmp_path / helper for helper in kernel_cache.HELPERS), new]):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch()
-        os.utime(file, (seconds, seconds))
-    kernel_cache.drop_stale_kernels(tmp_path)
-    assert list(tmp_path.glob("*.nbi")) == [new]

@@ -113,7 +113,7 @@ def test_the_papers_kind_of_models_data_and_rival_outputs_give_its_tables(tmp_pa
 
 def test_the_committed_runs_are_the_whole_plan_under_todays_recipes(tmp_path):
     runs, book = committed_laptop().others, open_workbook("laptop", tmp_path)
-    assert {role for role in runs if "/" not in role} == set(zero123_study.EVIDENCE)
+    assert {role for role in runs if "/" not in role} == set(zero123_study.EVIDENCE) - set(plan.FID_OF.values())
     assert all(run.record["values_sha256"] == hash_json(run.values) for run in runs.values())
     sets = {"objects": zero123_study.reconstructed_objects(book), "scenes": zero123_study.scored_scenes(book)}
     for role, run in runs.items():

@@ -10,3 +10,7 @@ REAL, STANDARD = "real against real", "the standard layer"  # of Fréchet distan
 
 SEEN, UNSEEN, SURFACE = "seen surface", "unseen surface", "all surface"
 DIRECT, CHAINED, RESAMPLED = "from the input", "from the last sample", "from the last sample, never moving"
+
+
+def folder_name(method: str) -> str:
+    return method.replace("/", " in ")

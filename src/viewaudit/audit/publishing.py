@@ -15,6 +15,7 @@ from viewaudit.audit.statistics import MIN_UNITS
 from viewaudit.audit.table_files import Table, write_table
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import Workbook
+from viewaudit.audit.zero123_plan import FID_OF
 from viewaudit.files import to_json, write_text
 from viewaudit.runs.store import Run, RunStore
 
@@ -77,7 +78,14 @@ def view_run(book: Workbook, role: str) -> tuple[Run, str]:
 def view_study(book: Workbook, role: str) -> Table:
     """As `study`, for Zero-1-to-3: one of its studies by role, or a published table by name."""
     if role in zero123_tables.PUBLISHED:
-        return _view_table(book, [zero123_tables.PUBLISHED[role][2]], partial(zero123_tables.published_beside, role))
+        from viewaudit.audit.zero123_study import planned_roles
+
+        views = zero123_tables.PUBLISHED[role][2]
+        with_fid = book.profile.zero123.frechet_network == "inception"
+        fids = [
+            own for own in planned_roles(book) if with_fid and own == ({"baselines": "frechet"} | FID_OF).get(views)
+        ]
+        return _view_table(book, [views, *fids], partial(zero123_tables.published_beside, role))
     return _view_table(book, [role], lambda runs: zero123_tables.study_table(role, runs[role]))
 
 

@@ -12,6 +12,7 @@ STUDIES = {
     },
     "scenes": ("scene-views", "scene-shapes"),
 }
+FID_OF = {"scene-views": "scene-fid", "training": "training-fid"}  # with FID's Inception
 NEEDS_MESHES = "shapes", "thresholds", "regularisers"
 NEEDS_NEW_CAMERAS = "hidden", "loop", "next-photo"
 

@@ -7,7 +7,7 @@ from itertools import chain, product
 
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit import zero123_trainings
-from viewaudit.audit.experiments import consistency, frechet_hypotheses, mesh_scores, rescoring
+from viewaudit.audit.experiments import consistency, fid_row, frechet_hypotheses, mesh_scores, rescoring
 from viewaudit.audit.experiments.finetuning import MODEL
 from viewaudit.audit.experiments.novel_views import NovelViews, Sampler, novel_views
 from viewaudit.audit.experiments.objects import ObjectSet
@@ -205,6 +205,13 @@ def frechet_distances(book: Workbook) -> Run:
     return book.store.run(frechet_hypotheses.frechet_study, config)
 
 
+def _fids(role: str, book: Workbook) -> Run:
+    run = EVIDENCE[role](book)
+    return book.store.run(
+        fid_row.fid_row, fid_row.FidRow(run.folder / "views", _methods_of(run), network_file("inception"))
+    )
+
+
 # By the role that each has in a manifest.
 EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
     "views": views,
@@ -222,6 +229,7 @@ EVIDENCE: dict[str, Callable[[Workbook], Run]] = {
     "regularisers": partial(_variant_shapes, tuple(plan.REGULARISERS)),
     "next-photo": partial(_variant_shapes, plan.PHOTOS),
     "training": training_views,
+    **{name: partial(_fids, role) for role, name in plan.FID_OF.items()},
 }
 
 
@@ -231,7 +239,9 @@ def possible_roles(profile: Profile, on_renders: bool, object_meshes: bool, scen
     impossible += ["scene-shapes"] * (not scene_meshes) + ["training"] * ("finetuning" not in profile.parts)
     chosen = plan.STUDIES if profile.zero123.studies is None else profile.zero123.studies
     roles = chain(plan.ALWAYS, *(choose("study", name, plan.STUDIES) for name in chosen))
-    return [role for role in roles if role not in impossible and "zero123" in profile.parts]
+    possible = [role for role in roles if role not in impossible and "zero123" in profile.parts]
+    with_fid = profile.zero123.frechet_network == "inception"
+    return possible + [name for role, name in plan.FID_OF.items() if role in possible and with_fid]
 
 
 def planned_roles(book: Workbook) -> list[str]:

@@ -70,6 +70,13 @@ def study_table(role: str, run: Run) -> Table:
     return Table(title, rows, {"measured": f"here, with {run.values['setting']}. The columns {INTERVALS}"})
 
 
+def _fids(role: str, runs: Runs) -> pd.DataFrame | None:
+    """Table 1's are the standard row of the study of Fréchet distances."""
+    if role == "baselines" and "frechet" in runs and runs["frechet"].config["network"] == "inception":
+        return run_items(runs["frechet"]).query(f"hypothesis == {STANDARD!r}")
+    return run_items(runs[name]) if (name := plan.FID_OF.get(role, "")) in runs else None
+
+
 def published_beside(name: str, runs: Runs) -> Table:
     title, source, role, metrics = PUBLISHED[name]
     cells = published_table("Zero-1-to-3", *source)
@@ -79,9 +86,8 @@ def published_beside(name: str, runs: Runs) -> Table:
         return beside(title, cells, None, (), "not run: zero123.studies leaves it out, or the data has no meshes")
     items = role_items(role, runs[role])
     items, setting = items[~items.method.isin(plan.CONDITIONING)], runs[role].values["setting"]
-    if role == "baselines" and "frechet" in runs and runs["frechet"].config["network"] == "inception":
-        distances = run_items(runs["frechet"])
-        fids = distances[(distances.hypothesis == STANDARD) & distances.method.isin(items.method)]
+    if (fids := _fids(role, runs)) is not None:
+        fids = fids[fids.method.isin(items.method)]
         items = pd.concat([items, pd.DataFrame({"method": fids.method, "unit": "all", "fid": fids.distance})])
         metrics, setting = (*metrics, "fid"), f"{setting}, and FID over {fids.n.iloc[0]} views under torchmetrics-old"
     return beside(title, cells, items, metrics, setting)

@@ -9,6 +9,8 @@ from numba import njit
 from torch import Tensor
 from torch.nn import functional
 
+from viewaudit.kernel_cache import kernel
+
 
 @cache
 def upsampling_matrix(coarse: int, fine: int, device: torch.device) -> Tensor:
@@ -35,7 +37,7 @@ def _neighbours(row: int, coarse: int, fine: int) -> tuple[int, int, np.float32]
     return int(position), min(int(position) + 1, coarse - 1), np.float32(position - int(position))
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _forward(wide: np.ndarray, row_terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
     sums = np.zeros((len(row_terms), wide.shape[2]), np.float32)
     for y in range(len(sums)):
@@ -47,7 +49,7 @@ def _forward(wide: np.ndarray, row_terms: np.ndarray, weights: np.ndarray) -> np
     return sums
 
 
-@njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _backward(wide: np.ndarray, row_terms: np.ndarray, weights: np.ndarray, upstream: np.ndarray) -> Any:
     d_wide, d_terms, d_weights = np.zeros_like(wide), np.zeros_like(row_terms), np.zeros_like(weights)
     passed = np.empty(wide.shape[2], np.float32)

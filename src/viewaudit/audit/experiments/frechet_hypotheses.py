@@ -55,7 +55,7 @@ def hypotheses(network: str) -> dict[str, Hypothesis]:
     }
 
 
-def _features(pairs: FolderPairs, guesses: dict[str, Hypothesis]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def set_features(pairs: FolderPairs, guesses: dict[str, Hypothesis]) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """By hypothesis, [N, methods and then the truth, D]; and the files' hashes, [N, methods and the truth]."""
     wanted: dict[str, Measure] = {name: measure_for(own.protocol, own.family) for name, own in guesses.items()}  # type: ignore[misc]
     found = measure(pairs, list(wanted.values()), None, False)
@@ -64,14 +64,14 @@ def _features(pairs: FolderPairs, guesses: dict[str, Hypothesis]) -> tuple[dict[
 
 def frechet_study(config: FrechetStudy, _folder: Path) -> dict[str, Any]:
     guesses, rows = hypotheses(config.network), []
-    features, hashes = _features(view_pairs(config.views, config.methods), guesses)
+    features, hashes = set_features(view_pairs(config.views, config.methods), guesses)
     for name, (protocol, family, overlap) in guesses.items():
         *methods, true = features[name].swapaxes(0, 1)
         shared = round(overlap * len(true))
         for method, own in zip(config.methods, methods, strict=True):
             mixed = np.concatenate([true[:shared], own[shared:]])
             rows.append((name, method, len(true), set_distance(protocol, family, mixed, true)))
-    for name, own in _features(view_pairs(config.more_views, ("truth",)), by_layer(config.network))[0].items():
+    for name, own in set_features(view_pairs(config.more_views, ("truth",)), by_layer(config.network))[0].items():
         distance = partial(set_distance, guesses[name].protocol, "fid")
         for count in (len(own) // part for part in (32, 16, 8, 4, 2) if len(own) // part > 1):
             rows.append((name, REAL, count, real_against_real(distance, own[:, -1], count, repeats=20)))

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from viewaudit.audit.experiments.objects import ObjectSet
 from viewaudit.audit.experiments.reconstruction import Fields, canvas_for
-from viewaudit.audit.method_names import COPY, WHITE
+from viewaudit.audit.method_names import COPY, WHITE, folder_name
 from viewaudit.data.images import write_image
 from viewaudit.geometry.cameras import moves_between
 from viewaudit.metrics.scoring import item_scores
@@ -45,7 +45,7 @@ class NovelViews:
 
 def view_file(folder: Path, kind: str, index: int, target: int) -> Path:
     """`kind` is a method, "input" or "truth"."""
-    return folder / "views" / kind.replace("/", " in ") / f"{index:04}-{target:02}.png"
+    return folder / "views" / folder_name(kind) / f"{index:04}-{target:02}.png"
 
 
 def retrieved(predictions: np.ndarray, truths: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from viewaudit.audit.method_names import folder_name
 from viewaudit.metrics.folders import FolderPairs, pair_folders
 from viewaudit.metrics.image_choices import PAIR_METRICS, family
 from viewaudit.metrics.protocols import PROTOCOLS
@@ -26,7 +27,7 @@ class Rescoring:
 
 def view_pairs(views: Path, methods: tuple[str, ...]) -> FolderPairs:
     """With each object as a folder, so that intervals resample objects and not their views."""
-    pairs = pair_folders(*(views / name for name in (*methods, "truth")))
+    pairs = pair_folders(*(views / folder_name(name) for name in (*methods, "truth")))
     return replace(pairs, files={name.replace("-", "/"): files for name, files in pairs.files.items()})
 
 
