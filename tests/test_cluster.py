@@ -1,6 +1,7 @@
 """Runs on a real scheduler with two worker processes."""
 
 import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -78,6 +79,29 @@ def test_a_worker_with_other_code_is_refused(cluster, tmp_path, monkeypatch):
     with pytest.raises(UserError, match="a worker has another version"):
         RunStore(tmp_path, cluster).run(noted, Note(str(tmp_path / "log"), 1))
     assert not events(tmp_path / "log")
+
+
+def test_one_unfit_worker_is_stopped_and_the_other_does_its_share(tmp_path):
+    with dask_cluster(tmp_path / "dask", 1, 1) as (address, workers):
+        cluster, log = Cluster(address), tmp_path / "log"
+        cluster.client.run(
+            exec, "import os; os.environ['VIEWAUDIT_PLAIN'] = '1'", workers=[*cluster.client.nthreads()][:1]
+        )
+        runs = RunStore(tmp_path, cluster).run_all(noted, [Note(str(log), number) for number in range(12)])
+        assert [run.values["square"] for run in runs] == [number**2 for number in range(12)]
+        assert (len(events(log)), cluster.workers) == (24, 1)
+        wait_for(lambda: [own.poll() is None for own in workers].count(True) == 1)
+
+
+def test_after_an_interrupt_the_queue_is_dropped_and_the_cluster_still_works(cluster, tmp_path):
+    store, log = RunStore(tmp_path, cluster), tmp_path / "log"
+    halves = [[Note(str(log), number) for number in range(start, 60, 2)] for start in (0, 1)]
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):
+        pool.submit(lambda: wait_for(lambda: events(log)) and os.kill(os.getpid(), signal.SIGINT))
+        cluster.each(lambda notes: store.run_all(noted, notes), halves)
+    assert cluster.each(lambda note: store.run(noted, note).values, [Note(str(log), 70)]) == [{"square": 4900}]
+    wait_for(lambda: not any(cluster.client.processing().values()))
+    assert len(events(log)) < 30
 
 
 def test_an_address_where_nothing_answers_is_named(tmp_path, monkeypatch, viewaudit):

@@ -4,6 +4,7 @@ import sys
 import tempfile
 
 import nbformat
+import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -56,6 +57,19 @@ def test_a_trained_result_outside_its_tolerance_fails_in_the_quick_profile_only(
     with pytest.raises(AssertionError, match=r"PSNR is 22\.1"):
         open_workbook("quick").expect("PSNR", 22.1, 21.0, within=1.0)
     open_workbook("laptop").expect("PSNR", 22.1, 21.0, within=1.0)
+
+
+def test_bundled_notebooks_share_a_process_but_no_variable_and_a_users_get_their_own(tmp_path, monkeypatch, viewaudit):
+    (bundled := tmp_path / "bundled").mkdir()
+    monkeypatch.setattr("viewaudit.runs.notebooks.NOTEBOOKS", bundled)
+    source = "import os\nprint(os.getpid(), 'left' in globals())\nleft = 1"
+    paths = [write_notebook(folder / f"{n}.ipynb", source) for n, folder in enumerate([bundled] * 2 + [tmp_path] * 2)]
+    assert viewaudit("run", *paths, "--out", tmp_path)[0] == 0
+    cells = [nbformat.read(path, 4).cells[-1] for path in sorted(tmp_path.glob("results/notebooks/*/*.ipynb"))]
+    processes, leftovers = zip(*(cell.outputs[0].text.split() for cell in cells), strict=True)
+    assert ([processes.index(own) for own in processes], set(leftovers)) == ([0, 0, 2, 3], {"False"})
+    assert {cell.execution_count for cell in cells} == {3}
+    assert not any(psutil.pid_exists(int(own)) for own in processes)
 
 
 def test_run_passes_typed_parameters_and_leaves_the_notebook_alone(tmp_path, viewaudit):

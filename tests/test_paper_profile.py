@@ -1,23 +1,32 @@
 """The `paper` profile: its plan, its dry run, and the whole of it on miniature data."""
 
+import copy
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import miniature
 import pandas as pd
 import pytest
 from clusters import dask_cluster
+from released_layouts import save_folder, tiny_networks
+from rendered import write_objaverse
 
 from viewaudit.audit import spotless_study
+from viewaudit.audit.experiments.objects import ObjectSet
 from viewaudit.audit.manifest import MANIFEST, read_manifest
 from viewaudit.audit.paper_scenes import SCENES
 from viewaudit.audit.preflight import check_workbook
 from viewaudit.audit.publishing import committed_laptop, whole_manifest
 from viewaudit.audit.spotless_plan import FIGURE_8, FULL, MAIN
+from viewaudit.audit.spotless_tables import spotless_tables
 from viewaudit.audit.workbook import open_workbook
 from viewaudit.audit.workload import workload
+from viewaudit.audit.zero123_trainings import finetuned
+from viewaudit.errors import UserError
+from viewaudit.geometry.cameras import CameraBand
 from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.executors import Executor
 from viewaudit.runs.profiles import load_profile
@@ -90,6 +99,26 @@ def test_where_the_data_lies_does_not_rename_the_tables(tmp_path):
     assert (own.name[:6], own.objects.folder, own.scenes.folder) == ("paper-", tmp_path, tmp_path / "rtmv")
 
 
+def test_a_table_of_some_scenes_leaves_out_the_runs_on_the_others():
+    run = committed_laptop().splats[MAIN, "3DGS"][0]
+    copies = [replace(run, record=copy.deepcopy(run.record)) for _ in SCENES[MAIN]]
+    for own, scene in zip(copies, SCENES[MAIN], strict=True):
+        own.config["source"]["files"]["name"] = scene.name
+    tables = spotless_tables({(MAIN, "3DGS"): copies, (MAIN, "SLS-mlp"): copies}, [], {})
+    assert [tables[f"spotless_{name}"].rows.n.max() for name in ("masks", "ablations", "clean")] == [10, 4, 1]
+
+
+def test_every_bad_training_render_is_named_at_once(tmp_path):
+    root = write_objaverse(ObjectSet(tuple(range(5)), 1, CameraBand()), tmp_path / "views")
+    (root / "v1.1" / "001.png").write_bytes(b"cut short")
+    (root / "v1.3" / "000.npy").unlink()
+    settings = {"base_model": str(save_folder(tiny_networks(posed=False), tmp_path / "base"))}
+    book = open_workbook("quick", tmp_path / "out", settings | {"finetuning": {"folder": root, "views": 2}})
+    with pytest.raises(UserError, match="Repair the 2 objects"):
+        finetuned(book)
+    assert next(tmp_path.rglob("unreadable.txt")).read_text().split() == ["v1.1", "v1.3"]
+
+
 def test_one_paper_can_be_run_alone(tiny_scene, tmp_path, viewaudit):
     settings = {"parts": "spotless", "splatting.captures": tiny_scene, "splatting.factor": 1, "splatting.seeds": 1}
     settings |= {"splatting.steps": 2, "splatting.studies": "compression", "splatting.features": "auto"}
@@ -146,6 +175,9 @@ def test_the_whole_profile_runs_on_a_cluster_from_miniatures_in_the_real_layouts
     assert pd.read_csv(tables / "zero123_scene_views.csv").query("metric == 'fid'").measured.min() > 0
     counts = [pd.read_csv(tables / f"spotless_{name}.csv").n.max() for name in ("masks", "ablations", "clean")]
     assert counts == [10, 4, 1]
+
+    compressions = pd.read_csv(tables / "spotless_verdicts.csv").query("claim.str.contains('2 to 4.5')")
+    assert compressions.n.tolist() == [len(miniature.MIPNERF360)]
 
     evaluated = json.loads((tables / "evaluated.json").read_text())
     assert evaluated["objects"]["views"]["objects"] == [f"Object_{n}/meshes/model.obj" for n in (0, 1)]

@@ -25,7 +25,7 @@ def _scenes(book: Workbook) -> Iterator[str]:
     found, kinds, factor = needs.found_sources(book), needs.feature_kinds(book), book.profile.splatting.factor
     folders = {key: own.files.folder.relative_to(book.profile.data or "") for key, own in found.items()}
     rows = [
-        (own.name, factor or own.factor, SPLITS[own.dataset], kinds.get(key), folders.get(key, "missing"))
+        (own.name, own.factor or factor, SPLITS[own.dataset], kinds.get(key), folders.get(key, "missing"))
         for key, own in scenes.items()
     ]
     yield tabulate(rows, ["scene", "factor", "split", "features", "folder"], disable_numparse=True)
@@ -35,7 +35,9 @@ def _scenes(book: Workbook) -> Iterator[str]:
 
 def _missing(book: Workbook) -> Iterator[str]:
     if data := needs.missing_data(book):
-        lines = (f"- {own.name}, {_size(own.gigabytes)}. {own.remedy}" for own in data)
+        lines = (
+            f"- {own.name}, {_size(own.gigabytes)}. {own.how_to_get} To go without, {own.otherwise}." for own in data
+        )
         place = (
             f"Missing from {book.profile.data}. For another folder, pass `-p data DIR`, and fetch with `--data DIR`."
         )

@@ -21,15 +21,16 @@ from viewaudit.zero123.checkpoints import model_file
 from viewaudit.zero123.diet import ENCODERS
 
 _WITHOUT = {
-    "objects": "-p parts spotless",
+    "objects": "pass -p parts spotless",
     "scenes": "leave scenes out of zero123.studies",
-    "finetuning": "-p parts '[zero123,spotless]'",
+    "finetuning": "pass -p parts '[zero123,spotless]'",
 }
 
 
 class MissingData(NamedTuple):
     name: str
-    remedy: str
+    how_to_get: str
+    otherwise: str
     gigabytes: float | None
 
 
@@ -48,19 +49,12 @@ def found_sources(book: Workbook) -> dict[tuple[str, int], CaptureSource]:
 
 
 def _missing_objects(book: Workbook) -> Iterator[MissingData]:
-    profile = book.profile
-    roles = zero123_study.possible_roles(profile, False, True, True)
+    profile, roles = book.profile, zero123_study.possible_roles(book.profile, False, True, True)
     wanted = {"objects": bool(roles), "scenes": "scene-views" in roles, "finetuning": "finetuning" in profile.parts}
     for key, name in DATASET_OF.items():
-        own = DATASETS[name]
-        if (
-            wanted[key]
-            and profile.data
-            and getattr(profile, key).folder == profile.data / name
-            and not own.is_in(profile.data)
-        ):
-            remedy = f"{own.how_to_get} Or set {key}.folder. To go without: {_WITHOUT[key]}."
-            yield MissingData(own.title, remedy, own.gigabytes)
+        own, folder = DATASETS[name], getattr(profile, key).folder
+        if wanted[key] and profile.data and folder == profile.data / name and not own.is_in(profile.data):
+            yield MissingData(own.title, own.how_to_get, f"set {key}.folder, or {_WITHOUT[key]}", own.gigabytes)
 
 
 def _missing_scenes(book: Workbook) -> Iterator[MissingData]:
@@ -69,10 +63,9 @@ def _missing_scenes(book: Workbook) -> Iterator[MissingData]:
         if book.profile.data and not scene.find(book.profile.data):
             absent[scene.dataset].append(scene.name)
     for name, scenes in absent.items():
-        own = DATASETS[name]
+        own, otherwise = DATASETS[name], "set splatting.captures or splatting.studies, or pass -p parts zero123"
         better = f" The paper's numbers are of {DATASETS[BUNDLE].title}, which is used first." * (name != MIPNERF360)
-        without = "Or set splatting.captures. To go without: choose other splatting.studies, or -p parts zero123."
-        yield MissingData(f"{own.title} ({', '.join(scenes)})", f"{own.how_to_get}{better} {without}", own.gigabytes)
+        yield MissingData(f"{own.title} ({', '.join(scenes)})", own.how_to_get + better, otherwise, own.gigabytes)
 
 
 def missing_data(book: Workbook) -> list[MissingData]:

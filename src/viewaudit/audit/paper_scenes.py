@@ -23,7 +23,7 @@ DEEPEST = 3  # levels below a dataset's folder
 class Scene(NamedTuple):
     name: str  # as in the published tables
     dataset: str
-    factor: int = 8
+    factor: int | None = None  # None: the profile's
     crowded: bool = False  # the released benchmark script lowers its label quantiles
     warms_up_fast: bool = False  # one of the paper's "three most occluded". It names none, and patio is our guess
     other_names: tuple[str, ...] = ()

@@ -1,14 +1,17 @@
 """Checks on a profile that need the methods, made before a long run starts rather than hours into it."""
 
+import os
+
 from viewaudit.audit import needs, spotless_study, zero123_study
 from viewaudit.audit.experiments.objects import ObjectSet
 from viewaudit.audit.experiments.rivals import rival_pairs
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.point_clouds import find_shapes, read_shape
-from viewaudit.data.render_folders import RenderedObject, objaverse_split
+from viewaudit.data.render_folders import LIST, RenderedObject, objaverse_split
 from viewaudit.errors import UserError, choose
 from viewaudit.runs.profiles import Objects
 from viewaudit.spotless.recipes import RECIPES
+from viewaudit.weight_files import require_none
 from viewaudit.zero123.checkpoints import model_config
 
 
@@ -37,7 +40,10 @@ def _check_zero123(book: Workbook) -> None:
         scenes = zero123_study.scored_scenes(book)
         _check_objects(scenes, scenes, profile.scenes)
     if (root := profile.finetuning.folder) and "finetuning" in profile.parts:
-        RenderedObject(root / objaverse_split(root)[0][0], "Objaverse").view(profile.finetuning.views - 1, 16)
+        names, present = objaverse_split(root)[0][: profile.finetuning.objects], set(os.listdir(root))  # noqa: PTH208
+        absent = [name for name in names if name not in present and not (root / name).is_dir()]
+        require_none(absent, root / LIST, "lists a folder that is not there:")
+        RenderedObject(root / names[0], "Objaverse").view(profile.finetuning.views - 1, 16)
 
 
 def _check_spotless(book: Workbook) -> None:
@@ -58,11 +64,8 @@ def check_workbook(book: Workbook) -> None:
     choose("recipe", profile.splatting.recipe, RECIPES)
     spotless_study.feature_choice(book)
     if missing := needs.missing_data(book):
-        raise UserError(
-            f"The profile {profile.name} needs what {profile.data} lacks: {'; '.join(own.name for own in missing)}. "
-            "With --dry-run, this command says how to get each or go without. For your own data, set objects.folder "
-            "and splatting.captures."
-        )
+        names = "; ".join(f"{own.name} (or {own.otherwise})" for own in missing)
+        raise UserError(f"{profile.data} lacks {names}. With --dry-run, this command says how to get each.")
     _check_spotless(book)
     for fetch in needs.network_finders(book):
         fetch()

@@ -51,7 +51,7 @@ def study(book: Workbook, name: str) -> Table:
 def splat_verdicts(book: Workbook) -> Table:
     """The profile's own if it has the seeds for an interval, and otherwise the committed ones."""
     if book.profile.splatting.seeds * spotless_study.capture_counts(book)[MAIN] < MIN_UNITS:
-        return committed_table("spotless_verdicts")
+        return _marked_as_committed(verdict_table(committed_laptop().splats, committed_laptop().others))
     return verdict_table(spotless_study.all_splats(book), spotless_study.rival_runs(book))
 
 
@@ -78,13 +78,8 @@ def view_run(book: Workbook, role: str) -> tuple[Run, str]:
 def view_study(book: Workbook, role: str) -> Table:
     """As `study`, for Zero-1-to-3: one of its studies by role, or a published table by name."""
     if role in zero123_tables.PUBLISHED:
-        from viewaudit.audit.zero123_study import planned_roles
-
-        views = zero123_tables.PUBLISHED[role][2]
-        with_fid = book.profile.zero123.frechet_network == "inception"
-        fids = [
-            own for own in planned_roles(book) if with_fid and own == ({"baselines": "frechet"} | FID_OF).get(views)
-        ]
+        views, with_fid = zero123_tables.PUBLISHED[role][2], book.profile.zero123.frechet_network == "inception"
+        fids = [own for of, own in {"baselines": "frechet", **FID_OF}.items() if with_fid and of == views]
         return _view_table(book, [views, *fids], partial(zero123_tables.published_beside, role))
     return _view_table(book, [role], lambda runs: zero123_tables.study_table(role, runs[role]))
 

@@ -1,7 +1,19 @@
 """Claims S1 to S13, each as comparisons whose rule was fixed before they were run."""
 
 from viewaudit.audit.claims import ABOVE, SAME, Comparison, Quantity, beats, between
-from viewaudit.audit.spotless_plan import ABLATIONS, CLEAN, FIGURE_8, FULL, LEVELS, MAIN, RIVAL_NAMES, RIVALS, STRONG
+from viewaudit.audit.spotless_plan import (
+    ABLATIONS,
+    CLEAN,
+    FIGURE_8,
+    FULL,
+    LEVELS,
+    MAIN,
+    RESET_OR_UBP,
+    RIVAL_NAMES,
+    RIVALS,
+    STRONG,
+    UNCLUTTERED,
+)
 
 NEAR = -1.25, 1.25
 
@@ -44,7 +56,7 @@ COMPARISONS = (
     _methods("S5", "SLS comes near training on clean photos", "SLS-mlp", "3DGS clean", bounds=NEAR),
     _methods("S5", "SLS comes near training on clean photos", FULL, "3DGS clean+UBP", bounds=NEAR),
     _methods("S6", "UBP leaves fewer Gaussians", "SLS-mlp", FULL, LEVELS, "gaussians"),
-    _methods("S6", "UBP leaves fewer Gaussians", "3DGS clean", "3DGS clean+UBP", metric="gaussians"),
+    _methods("S6", "UBP leaves fewer Gaussians", *CLEAN, metric="gaussians"),
     _methods("S6", "4 to 6 times fewer", "SLS-mlp", FULL, LEVELS, "gaussians", (4, 6))._replace(ratio=True),
     _methods("S6", "2 to 4.5 times on clean photos", *CLEAN, MAIN, "gaussians", (2, 4.5))._replace(ratio=True),
     _methods("S6", "UBP trains faster", "SLS-mlp", FULL, LEVELS, "seconds"),
@@ -94,3 +106,11 @@ COMPARISONS = (
         for metric in ("psnr", "ssim", "lpips")
     ),
 )
+
+
+def on_mipnerf360(comparison: Comparison) -> Comparison:
+    """What the paper says of UBP on clean photos, it says of those scenes. Other comparisons stay as they are."""
+    if comparison.claim != "S6" or tuple(own.method for own in comparison.quantities) != CLEAN:
+        return comparison
+    first, second = (Quantity(method, UNCLUTTERED, comparison.first.metric) for method in RESET_OR_UBP)
+    return comparison._replace(first=first, second=second)

@@ -62,7 +62,7 @@ def paper_source(book: Workbook, scene: Scene) -> CaptureSource:
     assert book.profile.data
     if (folder := scene.find(book.profile.data)) is None:
         raise UserError(f"No scene {scene.name} in {book.profile.data}. {DATASETS[scene.dataset].how_to_get}")
-    return CaptureSource(replace(find_capture(folder, book.profile.splatting.factor or scene.factor), name=scene.name))
+    return CaptureSource(replace(find_capture(folder, scene.factor or book.profile.splatting.factor), name=scene.name))
 
 
 def sources(book: Workbook, scene: str = MAIN, count: int | None = None) -> list[CaptureSource]:

@@ -12,9 +12,9 @@ from viewaudit.audit.published import published_table
 from viewaudit.audit.published_tables import IMAGE_METRICS, INTERVALS, beside
 from viewaudit.audit.rival_items import rival_items
 from viewaudit.audit.scene_tables import Runs, scene_tables
-from viewaudit.audit.splat_items import on_shared_captures, splat_items, splat_setting
-from viewaudit.audit.spotless_claims import COMPARISONS
-from viewaudit.audit.spotless_plan import FIGURE_8, FULL, LEVELS, MAIN, STUDIES
+from viewaudit.audit.splat_items import capture_name, on_shared_captures, splat_items, splat_setting
+from viewaudit.audit.spotless_claims import COMPARISONS, on_mipnerf360
+from viewaudit.audit.spotless_plan import FIGURE_8, FULL, LEVELS, MAIN, STUDIES, UNCLUTTERED
 from viewaudit.audit.table_files import SPREAD, Table
 from viewaudit.runs.store import Run
 
@@ -83,6 +83,8 @@ def _beside_published(runs: Runs) -> dict[str, Table]:
         if not own:
             return beside(title, cells, None, (), "not run: splatting.studies leaves it out")
         names = [scene.name for scene in SCENES[MAIN][: FIRST_SCENES.get(study)]]
+        if all(set(names) < set(map(capture_name, each)) for each in own.values()):  # more scenes than the table's
+            own = {pair: [run for run in each if capture_name(run) in names] for pair, each in own.items()}
         as_published = all(in_own_setting(each, names) for each in own.values())
         return beside(title, cells, splat_items(own), metrics, splat_setting(own), as_published)
 
@@ -99,7 +101,8 @@ def _beside_published(runs: Runs) -> dict[str, Table]:
 def verdict_table(runs: Runs, others: Mapping[str, Run]) -> Table:
     """`others` are by role, and may hold rivals' scores."""
     items = pd.concat([splat_items(runs), rival_items(runs, others)])
-    rows = verdict_rows(COMPARISONS, items, partial(published_gap, runs))
+    comparisons = map(on_mipnerf360, COMPARISONS) if UNCLUTTERED in set(items.scene) else COMPARISONS
+    rows = verdict_rows(comparisons, items, partial(published_gap, runs))
     label = f"here, as paired differences, with {splat_setting(runs)}. The columns {INTERVALS}"
     return Table("SpotLessSplats' claims, in this setting", rows, {"measured": label})
 

@@ -6,6 +6,7 @@ import typer
 
 from viewaudit.cli import data, explain, reconstruct, report, run, score, splat, views
 from viewaudit.errors import NotebookError, UserError
+from viewaudit.startup import collect_rarely
 
 app = typer.Typer(
     help="Reproduce, teach and audit Zero-1-to-3 and SpotLessSplats.",
@@ -24,6 +25,8 @@ app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        collect_rarely()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="viewaudit")

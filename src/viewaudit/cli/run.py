@@ -46,6 +46,7 @@ def run(
     from viewaudit.audit.preflight import check_workbook
     from viewaudit.audit.workbook import Workbook
     from viewaudit.runs.cluster import Cluster
+    from viewaudit.runs.kernels import Kernel
     from viewaudit.runs.notebooks import find_notebooks, notebook_parameters, run_notebooks
 
     if lone := [pair for pair in parameter or [] if "=" not in pair]:
@@ -64,8 +65,9 @@ def run(
         tell(f"The scheduler has {cluster.workers} workers now. Runs wait for one, and more may join at any time.")
     check_workbook(book)
     if scheduler and not notebooks:  # each notebook would wait for its own runs, and leave workers idle
-        from viewaudit.audit.publishing import whole_manifest
+        from viewaudit.audit.publishing import publish_tables
 
-        whole_manifest(book)
-    run_notebooks(plan, executed := out / "results" / "notebooks" / loaded.name, scheduler)
+        publish_tables(book)
+    with Kernel(scheduler) as kernel:
+        run_notebooks(plan, executed := out / "results" / "notebooks" / loaded.name, kernel)
     tell(f"The executed notebooks are in {executed}.")

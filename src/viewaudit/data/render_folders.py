@@ -12,6 +12,7 @@ As in that code, only a camera's centre is used.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,6 +25,7 @@ from viewaudit.data.views import ObjectViews
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import read_json
 from viewaudit.geometry.cameras import orbits_from_centres
+from viewaudit.threads import ordered_map
 
 Layout = Literal["Objaverse", "GSO", "RTMV", "nerf_wild"]
 
@@ -158,6 +160,19 @@ class RenderFolders:
         with ThreadPoolExecutor(joblib.cpu_count() + 4) as pool:  # the spare threads wait for the disk
             images, orbits = zip(*pool.map(one, objects, views), strict=True)
         return np.stack(images), np.stack(orbits)
+
+    def unreadable(self) -> list[str]:
+        """The names of the objects that have a bad or missing view."""
+
+        def is_bad(name: str) -> bool:
+            try:
+                for view in range(self.views):
+                    RenderedObject(self.root / name, "Objaverse").view(view, self.size)
+            except UserError:
+                return True
+            return False
+
+        return list(compress(self.names, ordered_map(is_bad, self.names)))
 
     def read_all(self) -> ObjectViews:
         objects, views = np.indices(self.counts).reshape(2, -1).tolist()

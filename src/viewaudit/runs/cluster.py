@@ -1,44 +1,25 @@
 """Runs on Dask's workers. Only a job's settings travel: its inputs and results lie in folders that all share."""
 
-import getpass
-import os
 import pickle
-import tempfile
+import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
-
-from filelock import FileLock
 
 from viewaudit.errors import UserError
 from viewaudit.progress import progress
 from viewaudit.runs.executors import Executor
+from viewaudit.runs.worker import Outcome, work
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 CONNECT_SECONDS = 10
-
-
-def _device_lock() -> FileLock:
-    """A worker with several threads would mix their random numbers, and two runs on one GPU may not fit in it."""
-    import torch
-
-    device = torch.cuda.get_device_properties(0).uuid if torch.cuda.is_available() else os.getpid()
-    return FileLock(Path(tempfile.gettempdir(), f"viewaudit-{getpass.getuser()}-{device}.lock"))
-
-
-def _work(job: bytes) -> None:
-    """The job comes pickled, so that the scheduler never has to import a method."""
-    with _device_lock():
-        try:
-            pickle.loads(job)()
-        except UserError as error:
-            raise UserError(str(error)) from None  # not every subclass survives the way back
+ATTEMPTS = 3  # a run that breaks every GPU it meets must not take all the workers with it
 
 
 @cache
@@ -53,53 +34,115 @@ def _connect(address: str) -> Any:
         raise UserError(f"No Dask scheduler answers at {address}. Start one with `dask scheduler`.") from error
 
 
+def _failure(name: str, error: Exception) -> Exception:
+    from distributed import KilledWorker
+
+    if isinstance(error, KilledWorker):
+        error = UserError(
+            f"The run {name} lost several workers, perhaps to a limit on time or memory. What it had saved is kept: "
+            "run the command again to resume."
+        )
+    print(f"The run {name} failed, and the others go on: {error}", file=sys.stderr)
+    return error
+
+
 class Cluster(Executor):
     def __init__(self, address: str) -> None:
         self.client = _connect(address)
-        self._turn, self._thread = threading.Lock(), threading.local()
+        self._proven: set[str] = set()  # the workers that have finished a run
+        self._turn, self._thread, self._interrupted = threading.Lock(), threading.local(), threading.Event()
 
     @property
     def workers(self) -> int:
         return len(self.client.nthreads())
 
     @contextmanager
-    def _waiting(self) -> Iterator[None]:
+    def aside(self) -> Iterator[None]:
         """The threads of `each` take turns, and overlap only here, so what they call need not be thread-safe."""
-        if has_turn := getattr(self._thread, "takes_turns", False):
+        if (interrupted := getattr(self._thread, "interrupted", None)) is not None:
             self._turn.release()
         try:
             yield
+        except KeyboardInterrupt:
+            self._interrupted.set()
+            self._interrupted = threading.Event()  # a notebook may go on to use this cluster
+            self.client.cancel([*self._submitted()])
+            raise
         finally:
-            if has_turn:
+            if interrupted is not None:
                 self._turn.acquire()
+        if interrupted is not None and interrupted.is_set():
+            raise CancelledError
+
+    def _submitted(self) -> Iterator[Any]:
+        from distributed import Future
+
+        return (Future(key, self.client) for key in list(self.client.futures))
+
+    def _dismiss(self, unfit: Outcome) -> bool:
+        """An unfit worker fails at once, and would drain the queue. With no proven one, the fault may be in the job."""
+        present = self.client.nthreads()
+        if not (self._proven - {unfit.worker}) & set(present):
+            return False
+        if unfit.worker in present:
+            print(f"Stopping the worker {unfit.worker}. {unfit.unfit}", file=sys.stderr)
+            self.client.retire_workers([unfit.worker], close_workers=True)
+        return True
+
+    def _outcomes(self, jobs: Mapping[str, Callable[[], object]]) -> Iterator[Exception | None]:
+        """One for each job, as they end."""
+        from distributed import as_completed
+
+        coming, names, attempts = as_completed(loop=self.client.loop), {}, Counter[str]()
+        returned: dict[str, Outcome] = {}
+
+        def submit(name: str) -> None:
+            attempts[name] += 1
+            names[key := f"{name}-{attempts[name]}"] = name
+            coming.add(self.client.submit(work, pickle.dumps(jobs[name]), key=key))
+
+        for name in jobs:
+            submit(name)
+        for future in coming:
+            try:
+                outcome = future.result()
+            except CancelledError:
+                raise
+            except Exception as error:
+                yield _failure(names[future.key], error)
+                continue
+            if outcome.unfit:
+                returned[names[future.key]] = outcome
+            else:
+                self._proven.add(outcome.worker)
+                yield None
+            for name in [name for name, own in returned.items() if attempts[name] < ATTEMPTS and self._dismiss(own)]:
+                del returned[name]
+                submit(name)
+        yield from (
+            UserError(f"The worker {own.worker} cannot do {name}. {own.unfit}") for name, own in returned.items()
+        )
 
     def compute(self, jobs: Mapping[str, Callable[[], object]]) -> None:
         """One run's failure is raised only when the others are done, since a sweep may have been hours in a queue."""
-        from distributed import KilledWorker, as_completed
-
-        futures = [self.client.submit(_work, pickle.dumps(job), key=name) for name, job in jobs.items()]
-        with self._waiting():
-            for _ in progress(as_completed(futures, loop=self.client.loop), "runs on the cluster", len(futures)):
-                pass
-        for future in futures:
-            try:
-                future.result()
-            except KilledWorker as error:
-                raise UserError(
-                    f"The run {future.key} lost several workers, perhaps to a limit on time or memory. What it had "
-                    "saved is kept: run the command again to resume."
-                ) from error
+        with self.aside():
+            failures = [own for own in progress(self._outcomes(jobs), "runs on the cluster", len(jobs)) if own]
+        if failures:
+            raise failures[0]
 
     def each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        def in_turn(item: T) -> R:
-            self._thread.takes_turns = True
-            with self._turn:
-                return function(item)
+        interrupted, results = getattr(self._thread, "interrupted", self._interrupted), [Future[R]() for _ in items]
 
-        with self._waiting(), ThreadPoolExecutor(max(len(items), 1)) as pool:
-            try:
-                return list(pool.map(in_turn, items))
-            except KeyboardInterrupt:  # or the threads would wait on for their runs
-                _connect.cache_clear()
-                self.client.close()
-                raise
+        def in_turn(item: T, result: Future[R]) -> None:
+            self._thread.interrupted = interrupted
+            with self._turn:
+                try:
+                    result.set_result(function(item))
+                except BaseException as error:
+                    result.set_exception(error)
+
+        with self.aside():
+            for pair in zip(items, results, strict=True):
+                threading.Thread(target=in_turn, args=pair, daemon=True).start()  # Ctrl-C must not wait for it
+            wait(results)
+        return [own.result() for own in results]

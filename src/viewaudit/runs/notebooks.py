@@ -9,32 +9,18 @@ from typing import Any
 
 import papermill
 import yaml
-from ipykernel.kernelspec import make_ipkernel_cmd
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
 from viewaudit.networks import MissingNetworkError
-from viewaudit.runs.executors import SCHEDULER_VARIABLE
 from viewaudit.runs.fingerprints import PACKAGE
+from viewaudit.runs.kernels import Kernel
 from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
 
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 _RUNNER_PARAMETERS = ("profile", "out", "overrides")
-
-
-def _own_kernel(scheduler: str | None) -> type[AsyncKernelManager]:
-    """This very interpreter, whatever kernels are registered. The address is no parameter, which would be saved."""
-    command = make_ipkernel_cmd(extra_arguments=["--log-level=ERROR"])
-    variables = {"TQDM_DISABLE": "1", SCHEDULER_VARIABLE: scheduler or ""}
-
-    class OwnKernel(AsyncKernelManager):
-        kernel_spec = KernelSpec(argv=command, language="python", env=variables)
-
-    return OwnKernel
 
 
 def _literal(path: Path) -> str:
@@ -98,25 +84,19 @@ def notebook_parameters(
     }
 
 
-def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, scheduler: str | None) -> None:
+def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, kernel: Kernel) -> None:
     """Each with its parameters, and into a copy in the folder `executed`."""
     executed.mkdir(parents=True, exist_ok=True)
     for number, (path, own) in enumerate(plan.items(), start=1):
         label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
-        _execute(path, executed / path.name, own, label, scheduler)
+        _execute(path, executed / path.name, own, label, kernel.cleared(shared=path.parent == NOTEBOOKS))
         print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)
 
 
-def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, scheduler: str | None) -> None:
+def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, manager: Any) -> None:
     bar = {"desc": label, "leave": False, "disable": not sys.stderr.isatty()}
     try:
-        papermill.execute_notebook(
-            _literal(notebook),
-            _literal(copy),
-            parameters,
-            progress_bar=bar,
-            kernel_manager_class=_own_kernel(scheduler),
-        )
+        papermill.execute_notebook(_literal(notebook), _literal(copy), parameters, progress_bar=bar, km=manager)
     except papermill.PapermillExecutionError as error:
         place = f"{notebook.stem} stopped at cell In [{error.exec_count}]"
         if error.ename in (kind.__name__ for kind in (UserError, UnavailableError, MissingNetworkError)):

@@ -145,7 +145,7 @@ PROFILES = {
         reconstruction=Reconstruction(objects=30, steps=10_000, resolution=100, semantic_encoder="clip"),
         ablations=Ablations(miniature=False),
         zero123=Zero123(studies=None, frechet_network="inception"),
-        splatting=Splatting(steps=30_000, seeds=5, features="sd", feature_side=700, studies=None),
+        splatting=Splatting(factor=8, steps=30_000, seeds=5, features="sd", feature_side=700, studies=None),
     ),
 }
 DATASET_OF = {"objects": "gso", "scenes": "rtmv", "finetuning": "objaverse"}  # by section: its folder in `data`

@@ -21,7 +21,7 @@ from viewaudit.errors import UserError
 from viewaudit.files import RESUME, to_json, write_text
 from viewaudit.plain_path import PLAIN_VARIABLE, plain
 from viewaudit.runs import machine
-from viewaudit.runs.executors import Executor
+from viewaudit.runs.executors import Executor, UnfitWorkerError
 from viewaudit.runs.file_hashes import hash_json, hash_path
 from viewaudit.runs.fingerprints import describe, hash_source
 
@@ -59,11 +59,12 @@ class Run:
         return all(path.exists() and hash_path(path) == digest for path, digest in artefacts.items())
 
 
-def _identities(experiment: Experiment[Config], configs: list[Config]) -> list[dict[str, Any]]:
+def _identities(experiment: Experiment[Config], configs: list[Config], executor: Executor) -> list[dict[str, Any]]:
     shared: dict[str, Any] = {"source": hash_source(experiment)}
     shared |= {"plain": True} if plain() else {}  # or an audit of the fast path would be served its results
     hash_once = cache(hash_path)
-    return [{"experiment": experiment.__name__, "config": describe(own, hash_once), **shared} for own in configs]
+    with executor.aside():
+        return [{"experiment": experiment.__name__, "config": describe(own, hash_once), **shared} for own in configs]
 
 
 def _name(identity: dict[str, Any]) -> str:
@@ -80,12 +81,15 @@ def _soon(find: Callable[[], Any]) -> Any:
 def _ensure(folder: Path, name: str, experiment: Experiment[Config], config: Config) -> None:
     """One job, on any machine. It hashes for itself, since the code and data there are what give the result."""
     if not (folder / LOCKS).is_dir():
-        raise UserError(f"A worker cannot see {folder}. All machines must share the results, at the same path.")
-    (identity,) = _identities(experiment, [config])
+        raise UnfitWorkerError(f"It cannot see {folder}. All machines must share the results, at the same path.")
+    try:
+        (identity,) = _identities(experiment, [config], Executor())
+    except UserError as error:
+        raise UnfitWorkerError(str(error)) from error
     if _name(identity) != name:
-        raise UserError(
-            f"The code or data of the run {name} is not what was asked for: it has changed since, or a worker has "
-            f"another version of viewaudit, of Python or of the files, or another {PLAIN_VARIABLE}."
+        raise UnfitWorkerError(
+            "The code or data is not what the run was asked for with: it has changed since, or a worker has another "
+            f"version of viewaudit, of Python or of the files, or another {PLAIN_VARIABLE}."
         )
     store = RunStore(folder)
     with FileLock(folder / LOCKS / name):
@@ -111,7 +115,7 @@ class RunStore:
     def run_all(self, experiment: Experiment[Config], configs: Iterable[Config]) -> list[Run]:
         """As `run`. A cluster takes them all at once."""
         configs = list(configs)
-        names = list(map(_name, _identities(experiment, configs)))
+        names = list(map(_name, _identities(experiment, configs, self.executor)))
         wanted = dict(zip(names, configs, strict=True))
         runs = {name: run for name in wanted if (run := self._finished(name))}
         if missing := [name for name in wanted if name not in runs]:

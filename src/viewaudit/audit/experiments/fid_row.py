@@ -19,8 +19,7 @@ class FidRow:
 
 def fid_row(config: FidRow, _folder: Path) -> dict[str, Any]:
     standard = by_layer("inception")[STANDARD]
-    *drawn, true = set_features(view_pairs(config.views, config.methods), {STANDARD: standard})[0][STANDARD].swapaxes(
-        0, 1
-    )
+    features, _ = set_features(view_pairs(config.views, config.methods), {STANDARD: standard})
+    *drawn, true = features[STANDARD].swapaxes(0, 1)
     distances = [set_distance(standard.protocol, "fid", own, true) for own in drawn]
     return {"items": {"method": config.methods, "n": [len(true)] * len(drawn), "distance": distances}}

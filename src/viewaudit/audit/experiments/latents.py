@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from viewaudit.data.render_folders import RenderFolders
+from viewaudit.data.render_folders import LIST, RenderFolders
 from viewaudit.data.views import ObjectViews, object_tasks, training_views
 from viewaudit.devices import default_device
-from viewaudit.files import RESUME
+from viewaudit.errors import UserError
+from viewaudit.files import RESUME, write_text
 from viewaudit.plain_path import plain
 from viewaudit.processes import launch, process_count
 from viewaudit.progress import progress
@@ -73,5 +74,15 @@ def latents(config: Encoding, folder: Path) -> dict[str, Any]:
         shutil.rmtree(marks, ignore_errors=True)
         np.lib.format.open_memmap(path, "w+", record_type(model_config(config.base)), (config.objects, config.views))
         marks.mkdir()
-    launch(partial(_encode_share, config, folder), min(count, len(object_tasks(config.objects))), folder)
+    try:
+        launch(partial(_encode_share, config, folder), min(count, len(object_tasks(config.objects))), folder)
+    except UserError as error:
+        # Each repair starts the encoding again, so they had better all be known at once.
+        if config.renders and (
+            bad := RenderFolders(config.renders.root, config.renders.names, config.views, 8).unreadable()
+        ):
+            write_text(listed := folder / "unreadable.txt", "\n".join(bad) + "\n")
+            remedy = f"Repair the {len(bad):,} objects in {listed}, or take them out of {LIST}."
+            raise UserError(f"{error} {remedy}") from error
+        raise
     return {"views": config.objects * config.views, "bytes": path.stat().st_size}
