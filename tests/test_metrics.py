@@ -9,12 +9,14 @@ import torchvision
 from PIL import Image
 from safetensors.torch import load_file
 from skimage import data, metrics
+from sklearn.preprocessing import PolynomialFeatures
 from torchmetrics.functional import image as torchmetrics
 
 from viewaudit import auditor
 from viewaudit.data.images import to_float
 from viewaudit.errors import UserError
 from viewaudit.metrics import perceptual
+from viewaudit.metrics.colour_fit import fitted
 from viewaudit.metrics.image_choices import ImageProtocol
 from viewaudit.metrics.perceptual import Lpips, trunk_file
 from viewaudit.metrics.pixels import SsimRule, ssim
@@ -222,6 +224,22 @@ def test_ranges_and_colour_fits_have_their_closed_forms():
     assert psnr(X, Y, values=(-1, 1)) == pytest.approx(27.436707 - 20 * np.log10(2), abs=1e-4)
     photo = photo_pairs()[0][1]
     assert psnr(0.8 * photo + 0.1, photo) < 35 < 90 < psnr(0.8 * photo + 0.1, photo, colour_fit="affine")
+
+
+@pytest.mark.parametrize("quadratic", [False, True])
+def test_the_colour_fit_is_repeated_least_squares_over_the_unsaturated_values(quadratic):
+    reference = data.astronaut()[:61, 100:167] / 255
+    prediction = (1.5 * reference**1.2 + np.random.default_rng(0).normal(0, 0.03, reference.shape)).clip(0, 1)
+    colours, target = prediction.reshape(-1, 3), reference.reshape(-1, 3)
+    usable = np.maximum(abs(colours - 0.5), abs(target - 0.5)) <= 127 / 255
+    for _ in range(5):
+        terms, used = (
+            PolynomialFeatures(1 + quadratic).fit_transform(colours),
+            usable & (abs(colours - 0.5) <= 127 / 255),
+        )
+        fits = [np.linalg.lstsq(terms[rows], own[rows])[0] for rows, own in zip(used.T, target.T, strict=True)]
+        colours = (terms @ np.transpose(fits)).clip(0, 1)
+    np.testing.assert_allclose(fitted(prediction, reference, quadratic).reshape(-1, 3), colours, atol=1e-8)
 
 
 @pytest.mark.parametrize(("name", "pillows"), [("bicubic", Image.BICUBIC), ("lanczos", Image.LANCZOS)])

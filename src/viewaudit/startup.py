@@ -18,3 +18,4 @@ def forget_notebook() -> None:
     get_ipython().reset()
     np.set_printoptions(precision=8, suppress=False)  # the one setting that a bundled notebook changes
     gc.collect()
+    gc.freeze()  # or the next collection would search the modules again
