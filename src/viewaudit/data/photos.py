@@ -20,11 +20,6 @@ class Framed(NamedTuple):
     dimmed: float  # what the object's colours were multiplied by
 
 
-def _darkest(rgba: np.ndarray) -> np.ndarray:
-    """[H, W, 4] -> [H, W]. NumPy is slow to reduce along so short an axis."""
-    return np.minimum(np.minimum(rgba[..., 0], rgba[..., 1]), rgba[..., 2])
-
-
 def frame_photo(path: Path, size: int, share: float = OBJECT_SHARE, brightest: float = 1) -> Framed:
     """The object of a cut-out or a photo on white, centred on white with its aspect kept.
 
@@ -33,9 +28,11 @@ def frame_photo(path: Path, size: int, share: float = OBJECT_SHARE, brightest: f
     rgba, dimmed = read_rgba(path), 1.0
     foreground = rgba[..., 3] > 0.5
     if foreground.any() and not foreground.all():
-        dimmed = brightest / max(brightest, float(np.quantile(_darkest(rgba)[foreground], 0.95)))
+        dimmed = brightest / max(brightest, float(np.quantile(rgba[foreground, :3].min(axis=-1), 0.95)))
+        rgba[..., :3] *= dimmed
+    image = over(rgba)
     if foreground.all():
-        foreground = _darkest(rgba) * rgba[..., 3] + (1 - rgba[..., 3]) < WHITE
+        foreground = image.min(axis=-1) < WHITE
         border = np.concatenate([foreground[0], foreground[-1], foreground[:, 0], foreground[:, -1]])
         if border.mean() > 0.25:
             raise UserError(f"{path} has a background. Cut the object out first, onto transparency or plain white.")
@@ -43,9 +40,7 @@ def frame_photo(path: Path, size: int, share: float = OBJECT_SHARE, brightest: f
         raise UserError(f"{path} shows no object: it is all transparent or all white.")
 
     rows, columns = np.flatnonzero(foreground.any(axis=1)), np.flatnonzero(foreground.any(axis=0))
-    rgba = rgba[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]  # first, since a photo may have 50 megapixels
-    rgba[..., :3] *= dimmed
-    crop = Image.fromarray(to_uint8(over(rgba)))
+    crop = Image.fromarray(to_uint8(image[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]))
     side = round(max(crop.size) / share)
     canvas = Image.new("RGB", (side, side), "white")
     canvas.paste(crop, ((side - crop.width) // 2, (side - crop.height) // 2))
