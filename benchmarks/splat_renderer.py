@@ -9,6 +9,8 @@ from timing import heading, median_milliseconds
 from viewaudit.geometry.cameras import pinhole
 from viewaudit.splatting import rasterization
 
+TARGETS = {20_000: 0.9, 300_000: 0.6}
+
 
 def compare(count: int, width: int, height: int) -> None:
     torch.manual_seed(0)
@@ -29,7 +31,8 @@ def compare(count: int, width: int, height: int) -> None:
         torch.autograd.grad(loss, [means, quats, scales, coefficients])
 
     own, baseline = median_milliseconds(ours, gsplat_without_compositing)
-    print(f"{count:>9,} at {width}×{height}: {own:6.1f} ms against {baseline:6.1f} ms, ratio {own / baseline:.2f}")
+    ratio = f"ratio {own / baseline:.2f}" + (f" (target {TARGETS[count]})" if count in TARGETS else "")
+    print(f"{count:>9,} at {width}×{height}: {own:6.1f} ms against {baseline:6.1f} ms, {ratio}")
 
 
 if __name__ == "__main__":

@@ -26,9 +26,12 @@ def test_imports_point_one_way():
             assert imported & {*MAY_IMPORT, "cli"} <= {layer, *allowed}, file
 
 
-def test_the_methods_import_on_a_bare_gpu_host():
-    blocked = ["typer", "pydantic", "pycolmap", "papermill", "IPython", "trimesh", "embreex"]
+def test_the_methods_and_their_benchmarks_import_on_a_bare_gpu_host():
+    blocked = ["typer", "pydantic", "pycolmap", "papermill", "IPython", "trimesh", "embreex", "platformdirs", "pooch"]
     modules = "viewaudit.zero123.shipped, viewaudit.zero123.sjc, viewaudit.zero123.meshing, viewaudit.spotless.recipes"
+    modules += ", gpu_finetuning, gpu_splatting, gpu_views"
     code = f"import sys; sys.modules.update(dict.fromkeys({blocked})); import {modules}"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=PACKAGE.parents[1] / "benchmarks", capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
