@@ -249,8 +249,8 @@ def test_all_of_a_workbooks_trainings_share_one_encoding_of_its_renders(cache, t
     embedding = load_model(cache.base, "cpu").encoder(torch.from_numpy(pictures).permute(0, 3, 1, 2) / 255)
     np.testing.assert_allclose(codes[:, -LATENT.token_size :], embedding, rtol=2e-3, atol=1e-4)
     np.testing.assert_allclose(found_orbits, orbits, rtol=1e-6)
-    shutil.rmtree(root)  # nothing looks at the renders again
     assert zero123_trainings.ablation_configs(book) == configs
+    assert len(list(tmp_path.glob("out/results/latents-*"))) == 1
 
 
 def test_compiled_blocks_train_alike_and_are_put_back(cache, monkeypatch):

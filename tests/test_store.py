@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from viewaudit.errors import UserError
-from viewaudit.files import RESUME
+from viewaudit.files import RESUME, write_text
 from viewaudit.runs import file_hashes, fingerprints
 from viewaudit.runs.store import RunStore
 
@@ -91,6 +91,18 @@ def test_a_large_input_is_read_again_only_once_it_has_changed(tmp_path, monkeypa
         time.sleep(0.1)
         assert {file_hashes.hash_path(large) for _ in range(3)} == {hashlib.sha256(content).hexdigest()}
     assert len(reads) == 2
+
+
+def test_only_a_huge_listing_is_trusted_for_a_while(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_hashes, "HUGE", 3)
+    monkeypatch.setattr(file_hashes, "TRUSTED_FOR", 1e9)
+    found = {2: set(), 3: set()}
+    for content in ("first", "second"):
+        for name in "abc":
+            write_text(tmp_path / name / "view", content)
+        for count, digests in found.items():
+            digests.add(file_hashes.hash_subfolders(tmp_path, tuple("abc"[:count])))
+    assert (len(found[2]), len(found[3])) == (2, 1)
 
 
 @pytest.mark.parametrize(
