@@ -136,13 +136,14 @@ def spread_plot(rows: pd.DataFrame, by: str, labels: Mapping[str, str], title: s
 
 
 def trade_off_plot(studies: Mapping[str, pd.DataFrame]) -> None:
-    """PSNR against the number of Gaussians, with one curve for each "by <quantity>" in the methods' names."""
+    """PSNR against the number of Gaussians, with a colour for each "by <quantity>" and a curve for each capture."""
     for axis, (title, rows) in zip(panels(len(studies), 3.3), studies.items(), strict=True):
         rules = rows.method.str.extract(r"(by \w+)")[0].fillna("no pruning")
-        keys = rules + ", " + rows.capture if "capture" in rows else rules
-        for index, (name, own) in enumerate(rows.groupby(keys, sort=False)):
-            bars = _bars(own, "psnr"), _bars(own, "gaussians")
-            axis.errorbar(own.gaussians, own.psnr, *bars, fmt="osD^"[index % 4] + "-", label=name)
+        for index, (name, of_rule) in enumerate(rows.groupby(rules, sort=False)):
+            curves = [own for _, own in of_rule.groupby("capture")] if "capture" in rows else [of_rule]
+            for own in curves:
+                bars, label = (_bars(own, "psnr"), _bars(own, "gaussians")), name if own is curves[0] else None
+                axis.errorbar(own.gaussians, own.psnr, *bars, fmt=f"C{index}{'osD^'[index % 4]}-", label=label)
         axis.set(xlabel="Gaussians", ylabel="test PSNR (dB)", xlim=(0, None), title=textwrap.fill(title, 55))
         axis.legend()
     plt.show()
