@@ -34,6 +34,20 @@ def tiny_scene(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def blobs():
+    from synthetic import VIEWS, blob_capture
+
+    return blob_capture(VIEWS)
+
+
+@pytest.fixture(scope="module")
+def blob_features(blobs, tmp_path_factory):
+    from synthetic import revealing_features
+
+    return revealing_features(blobs, tmp_path_factory.mktemp("features"))
+
+
 @pytest.fixture
 def no_networks(monkeypatch, tmp_path):
     """A machine that is offline, with nothing cached."""

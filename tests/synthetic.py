@@ -18,6 +18,12 @@ from viewaudit.spotless.features import FeatureFiles, write_features
 from viewaudit.spotless.recipes import named_recipe
 
 SIDE, CELL = 48, 4
+VIEWS = 6  # of the `blobs` fixture
+MASKS = [
+    *((name, method, {}) for name in ("paper", "released") for method in ("robust-filter", "sls-agg", "sls-mlp")),
+    ("default", "sls-mlp", {}),
+    ("paper", "sls-mlp", {"classifier": "cnn", "lipschitz": "learned", "histogram_discount": None}),
+]
 
 
 def blob_capture(views=24):

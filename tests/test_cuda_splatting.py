@@ -8,9 +8,9 @@ import torch
 from gsplat import rendering
 from interruptions import DiesAfter
 from synthetic import (
-    blob_capture,
+    MASKS,
+    VIEWS,
     image_and_gradients,
-    revealing_features,
     steady_recipe,
     tinted_gaussians,
     with_sizes,
@@ -25,41 +25,25 @@ from viewaudit.spotless.recipes import build_plugins
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CUDA = torch.device("cuda")
-VIEWS = 6
-MASKS = [
-    *((name, method, {}) for name in ("paper", "released") for method in ("robust-filter", "sls-agg", "sls-mlp")),
-    ("default", "sls-mlp", {}),
-    ("paper", "sls-mlp", {"classifier": "cnn", "lipschitz": "learned", "histogram_discount": None}),
-]
-
-
-@pytest.fixture(scope="module")
-def capture():
-    return blob_capture(VIEWS)
-
-
-@pytest.fixture(scope="module")
-def features(capture, tmp_path_factory):
-    return revealing_features(capture, tmp_path_factory.mktemp("features"))
 
 
 @pytest.mark.parametrize("appearance", APPEARANCES)
-def test_images_and_gradients_are_the_cpus(appearance, capture):
+def test_images_and_gradients_are_the_cpus(appearance, blobs):
     plain, fast = (
-        image_and_gradients(*tinted_gaussians(capture, appearance, device), capture.train[1])
-        for device in ("cpu", "cuda")
+        image_and_gradients(*tinted_gaussians(blobs, appearance, device), blobs.train[1]) for device in ("cpu", "cuda")
     )
     for found, expected in zip(fast, plain, strict=True):
         assert (found - expected).norm() < 2e-3 * expected.norm()
 
 
 @pytest.mark.parametrize(("name", "method", "mask"), MASKS)
-def test_a_replayed_mask_equals_an_eager_one(name, method, mask, features, monkeypatch):
+def test_a_replayed_mask_equals_an_eager_one(name, method, mask, blob_features, monkeypatch):
     recipe = steady_recipe(name, method, 36, sampled=False, warm_up_rate=None, **mask)
     views, sizes = [*range(VIEWS)] * 6, [(48, 40), (40, 48), (40, 40)]
 
     def weights():
-        plugin, generator = build_plugins(recipe, VIEWS, features, 0)[0].to(CUDA), torch.Generator(CUDA).manual_seed(0)
+        plugin = build_plugins(recipe, VIEWS, blob_features, 0)[0].to(CUDA)
+        generator = torch.Generator(CUDA).manual_seed(0)
         with plugin.during(views):
             for number, view in enumerate(views):
                 error = 0.1 * torch.randn(*sizes[view % 3], 3, generator=generator, device=CUDA)
@@ -86,12 +70,12 @@ def test_uploads_are_not_overwritten_while_the_gpu_lags(tmp_path):
     assert torch.stack(found).tolist() == [[view] * 3 for view in views]
 
 
-def test_a_resumed_training_follows_an_unbroken_one(capture, features, tmp_path):
+def test_a_resumed_training_follows_an_unbroken_one(blobs, blob_features, tmp_path):
     """Not exactly, since gsplat adds its gradients in no fixed order."""
-    uneven, recipe = with_sizes(capture, [(48, 40), (40, 48)]), steady_recipe("paper", "sls-mlp", 40, sampled=False)
+    uneven, recipe = with_sizes(blobs, [(48, 40), (40, 48)]), steady_recipe("paper", "sls-mlp", 40, sampled=False)
 
     def errors(resume=None):
-        return train(uneven, recipe.splat, build_plugins(recipe, VIEWS, features, 0), 0, resume, CUDA).errors
+        return train(uneven, recipe.splat, build_plugins(recipe, VIEWS, blob_features, 0), 0, resume, CUDA).errors
 
     with pytest.raises(KeyboardInterrupt):
         errors(DiesAfter(tmp_path / "state", 18))
@@ -116,9 +100,9 @@ class ForbidsWaits(Plugin):
 
 
 @pytest.mark.parametrize(("name", "method", "mask"), [("paper", "3dgs", {}), *MASKS])
-def test_a_step_waits_only_for_gsplats_count(name, method, mask, capture, features, monkeypatch):
+def test_a_step_waits_only_for_gsplats_count(name, method, mask, blobs, blob_features, monkeypatch):
     monkeypatch.setattr(rendering, "isect_tiles", sync_debug_mode("default")(rendering.isect_tiles))
     recipe = steady_recipe(name, method, 20, ubp=True, **mask)
     with sync_debug_mode("default"):
-        plugins = [*build_plugins(recipe, VIEWS, features, 0), ForbidsWaits()]
-        assert train(capture, recipe.splat, plugins, device=CUDA).errors.isfinite().all()
+        plugins = [*build_plugins(recipe, VIEWS, blob_features, 0), ForbidsWaits()]
+        assert train(blobs, recipe.splat, plugins, device=CUDA).errors.isfinite().all()

@@ -11,9 +11,9 @@ import torch
 from interruptions import DiesAfter
 from pretend_gpu import META, TILE_COUNT, RecordedStep, ShapeGpu, value_gpu
 from synthetic import (
-    blob_capture,
+    MASKS,
+    VIEWS,
     image_and_gradients,
-    revealing_features,
     steady_recipe,
     tinted_gaussians,
     with_sizes,
@@ -22,26 +22,11 @@ from synthetic import (
 from viewaudit.resume import ResumeFile
 from viewaudit.splatting.training import Plugin, train, view_order
 from viewaudit.spotless.appearance import APPEARANCES
-from viewaudit.spotless.recipes import METHODS, build_plugins
+from viewaudit.spotless.recipes import build_plugins
 from viewaudit.spotless.replay import MAX_GRAPHS
 
 CPU = torch.device("cpu")
-VIEWS = 6
-VARIANTS = [
-    *((name, method, {}) for name in ("paper", "released") for method in METHODS),
-    ("default", "sls-mlp", {}),
-    ("paper", "sls-mlp", {"classifier": "cnn", "lipschitz": "learned", "histogram_discount": None}),
-]
-
-
-@pytest.fixture(scope="module")
-def capture():
-    return blob_capture(VIEWS)
-
-
-@pytest.fixture(scope="module")
-def features(capture, tmp_path_factory):
-    return revealing_features(capture, tmp_path_factory.mktemp("features"))
+VARIANTS = [*((name, "3dgs", {}) for name in ("paper", "released")), *MASKS]
 
 
 class EachStep(Plugin):
@@ -57,16 +42,16 @@ class EachStep(Plugin):
         self.gpu.waits, self.gpu.launches = [], 0
 
 
-def watched(capture, features, recipe, monkeypatch, fault=lambda error: None):
-    plugins, watch = build_plugins(recipe, VIEWS, features, 0), EachStep(ShapeGpu(monkeypatch), fault)
+def watched(blobs, blob_features, recipe, monkeypatch, fault=lambda error: None):
+    plugins, watch = build_plugins(recipe, VIEWS, blob_features, 0), EachStep(ShapeGpu(monkeypatch), fault)
     with watch.gpu:
-        train(capture, recipe.splat, [*plugins, watch], device=META)
+        train(blobs, recipe.splat, [*plugins, watch], device=META)
     return watch
 
 
 @pytest.mark.parametrize(("name", "method", "mask"), VARIANTS)
-def test_a_step_waits_only_for_gsplats_count_and_launches_little(name, method, mask, capture, features, monkeypatch):
-    watch = watched(capture, features, steady_recipe(name, method, 8, ubp=True, **mask), monkeypatch)
+def test_a_step_waits_only_for_gsplats_count_and_launches_little(name, method, mask, blobs, blob_features, monkeypatch):
+    watch = watched(blobs, blob_features, steady_recipe(name, method, 8, ubp=True, **mask), monkeypatch)
     assert watch.waits[1:] == [[TILE_COUNT]] * 7
     assert watch.launches[-1] < 140
 
@@ -82,57 +67,57 @@ def test_a_step_waits_only_for_gsplats_count_and_launches_little(name, method, m
         lambda error: error.sum().item(),
     ],
 )
-def test_the_stand_in_notices_each_way_to_wait(fault, capture, monkeypatch):
+def test_the_stand_in_notices_each_way_to_wait(fault, blobs, monkeypatch):
     recipe = steady_recipe("released", "3dgs", 2)
-    assert len(watched(capture, None, recipe, monkeypatch, fault).waits[1]) == 2
+    assert len(watched(blobs, None, recipe, monkeypatch, fault).waits[1]) == 2
 
 
-def test_the_stand_in_refuses_a_shape_that_depends_on_values(capture, monkeypatch):
+def test_the_stand_in_refuses_a_shape_that_depends_on_values(blobs, monkeypatch):
     with pytest.raises(NotImplementedError, match="nonzero"):
-        watched(capture, None, steady_recipe("released", "3dgs", 2), monkeypatch, lambda error: error[error > 0])
+        watched(blobs, None, steady_recipe("released", "3dgs", 2), monkeypatch, lambda error: error[error > 0])
 
 
-def test_each_steps_features_are_uploaded_from_pinned_memory_and_none_stay(capture, features, monkeypatch):
-    watch = watched(capture, features, steady_recipe("released", "sls-mlp", 14), monkeypatch)
-    expected = [np.load(features.paths[view]).flatten()[:8] for view in view_order(VIEWS, 14, 0)[:14]]
+def test_each_steps_features_are_uploaded_from_pinned_memory_and_none_stay(blobs, blob_features, monkeypatch):
+    watch = watched(blobs, blob_features, steady_recipe("released", "sls-mlp", 14), monkeypatch)
+    expected = [np.load(blob_features.paths[view]).flatten()[:8] for view in view_order(VIEWS, 14, 0)[:14]]
     assert np.array_equal(watch.gpu.uploads, expected)
-    assert max(sizes.count(features.nbytes // VIEWS) for sizes in watch.sizes) == 1
+    assert max(sizes.count(blob_features.nbytes // VIEWS) for sizes in watch.sizes) == 1
 
 
-def test_photos_of_many_sizes_share_a_few_graphs(capture, features, monkeypatch):
-    uneven = with_sizes(capture, [(48 - cut, 48) for cut in range(VIEWS)])
-    watch = watched(uneven, features, steady_recipe("released", "sls-mlp", 2 * VIEWS), monkeypatch)
+def test_photos_of_many_sizes_share_a_few_graphs(blobs, blob_features, monkeypatch):
+    uneven = with_sizes(blobs, [(48 - cut, 48) for cut in range(VIEWS)])
+    watch = watched(uneven, blob_features, steady_recipe("released", "sls-mlp", 2 * VIEWS), monkeypatch)
     assert (watch.gpu.graphs, watch.waits[VIEWS:]) == (MAX_GRAPHS, [[TILE_COUNT]] * VIEWS)
 
 
 @pytest.mark.parametrize("appearance", APPEARANCES)
-def test_recolouring_after_the_harmonics_equals_recolouring_before(appearance, capture, monkeypatch):
-    gaussians, plugin = tinted_gaussians(capture, appearance)
-    plain = image_and_gradients(gaussians, plugin, capture.train[1])
+def test_recolouring_after_the_harmonics_equals_recolouring_before(appearance, blobs, monkeypatch):
+    gaussians, plugin = tinted_gaussians(blobs, appearance)
+    plain = image_and_gradients(gaussians, plugin, blobs.train[1])
     with value_gpu(monkeypatch):
-        fast = image_and_gradients(gaussians, plugin, capture.train[1])
+        fast = image_and_gradients(gaussians, plugin, blobs.train[1])
     for found, expected in zip(fast, plain, strict=True):
         assert (found - expected).norm() < 1e-4 * expected.norm()
 
 
-def test_a_broken_gaussian_does_not_break_the_appearance_model(capture, monkeypatch):
-    gaussians, plugin = tinted_gaussians(capture, "glo")
+def test_a_broken_gaussian_does_not_break_the_appearance_model(blobs, monkeypatch):
+    gaussians, plugin = tinted_gaussians(blobs, "glo")
     gaussians.params["means"].data[0] = torch.nan
     with value_gpu(monkeypatch):
-        image, *gradients = image_and_gradients(gaussians, plugin, capture.train[1])
+        image, *gradients = image_and_gradients(gaussians, plugin, blobs.train[1])
     assert all(tensor.isfinite().all() for tensor in (image, *gradients[len(gaussians.params) :]))
 
 
 @pytest.mark.parametrize(("name", "method", "mask"), [own for own in VARIANTS if own[1] != "3dgs"])
 def test_replaying_the_mask_changes_nothing_across_sizes_and_a_resumption(
-    name, method, mask, capture, features, monkeypatch, tmp_path
+    name, method, mask, blobs, blob_features, monkeypatch, tmp_path
 ):
-    uneven, recipe = with_sizes(capture, [(48, 40), (40, 48), (40, 40)]), steady_recipe(name, method, 42, **mask)
+    uneven, recipe = with_sizes(blobs, [(48, 40), (40, 48), (40, 40)]), steady_recipe(name, method, 42, **mask)
     graphs = []
 
     def trained(graphed, resume=None):
         with value_gpu(monkeypatch, graphed):
-            return train(uneven, recipe.splat, build_plugins(recipe, VIEWS, features, 0), 0, resume, CPU)
+            return train(uneven, recipe.splat, build_plugins(recipe, VIEWS, blob_features, 0), 0, resume, CPU)
 
     def recorded(step):
         graphs.append(RecordedStep(step))
@@ -146,9 +131,9 @@ def test_replaying_the_mask_changes_nothing_across_sizes_and_a_resumption(
     assert torch.equal(replayed.errors, plain.errors)
 
 
-def test_graphs_are_freed_as_training_stops_and_not_by_the_collector(capture, features, monkeypatch, tmp_path):
+def test_graphs_are_freed_as_training_stops_and_not_by_the_collector(blobs, blob_features, monkeypatch, tmp_path):
     recipe, graphs = steady_recipe("paper", "sls-mlp", 8), weakref.WeakSet()
-    plugins = build_plugins(recipe, VIEWS, features, 0)
+    plugins = build_plugins(recipe, VIEWS, blob_features, 0)
 
     def recorded(step):
         graphs.add(graph := RecordedStep(step))
@@ -157,7 +142,7 @@ def test_graphs_are_freed_as_training_stops_and_not_by_the_collector(capture, fe
     gc.disable()
     try:
         with value_gpu(monkeypatch, recorded), pytest.raises(KeyboardInterrupt):
-            train(capture, recipe.splat, plugins, 0, DiesAfter(tmp_path / "state", 6), CPU)
+            train(blobs, recipe.splat, plugins, 0, DiesAfter(tmp_path / "state", 6), CPU)
         assert not graphs
     finally:
         gc.enable()

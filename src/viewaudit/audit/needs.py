@@ -74,8 +74,8 @@ def missing_data(book: Workbook) -> list[MissingData]:
 
 def feature_kinds(book: Workbook) -> dict[tuple[str, int], str]:
     """For each capture whose features are used, by its kind and number: an extractor, or FILES."""
-    planned, found = spotless_study.trainings(book, spotless_study.every_extent(book)), found_sources(book)
-    keys = dict.fromkeys(own[:2] for each in planned.values() for own in each if own.recipe.needs_features)
+    found = found_sources(book)
+    keys = dict.fromkeys(own[:2] for own in spotless_study.every_training(book) if own.recipe.needs_features)
     return {key: spotless_study.feature_choice(book).kind_for(found.get(key)) for key in keys}
 
 

@@ -47,8 +47,7 @@ def _check_zero123(book: Workbook) -> None:
 
 
 def _check_spotless(book: Workbook) -> None:
-    planned = spotless_study.trainings(book, spotless_study.every_extent(book)).values()
-    on_clean = {own[:2] for each in planned for own in each if own.on_clean_views}
+    on_clean = {own[:2] for own in spotless_study.every_training(book) if own.on_clean_views}
     for key, source in needs.found_sources(book).items():
         if not source.read().clean and key in on_clean:
             raise UserError(

@@ -28,6 +28,12 @@ def measured_rows(items: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return pd.concat(summaries, names=["metric", "method"]).rename(columns={"mean": "measured"}).reset_index()
 
 
+def joined(published: pd.DataFrame, measured: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The published rows in their order, and then those that only we have."""
+    order = pd.concat([published, measured])[keys].drop_duplicates()
+    return order.merge(published, how="left").merge(measured, how="left").astype({"n": "Int64"})
+
+
 def beside(
     title: str,
     cells: pd.DataFrame,
@@ -41,9 +47,7 @@ def beside(
     if items is None:
         rows = rows.assign(measured=float("nan"))
     else:
-        measured = measured_rows(items, metrics)
-        order = pd.concat([rows, measured])[["metric", "method"]].drop_duplicates()
-        rows = order.merge(rows, how="left").merge(measured, how="left").astype({"n": "Int64"})
+        rows = joined(rows, measured_rows(items, metrics), ["metric", "method"])
         setting = measured_label(setting, as_published)
     grouped = pd.concat([group for _, group in rows.groupby("metric", sort=False)], ignore_index=True)
     return Table(title, grouped, {"published": published_label(cells), "measured": setting})

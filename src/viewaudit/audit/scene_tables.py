@@ -7,7 +7,7 @@ import pandas as pd
 from viewaudit.audit.own_setting import follows_the_paper
 from viewaudit.audit.paper_scenes import plain_name
 from viewaudit.audit.published import published_table
-from viewaudit.audit.published_tables import measured_label, measured_rows, published_label
+from viewaudit.audit.published_tables import joined, measured_label, measured_rows, published_label
 from viewaudit.audit.splat_items import capture_name, splat_items, splat_setting
 from viewaudit.audit.spotless_plan import CRAB_1, MAIN, RESET_OR_UBP, UNCLUTTERED
 from viewaudit.audit.table_files import SPREAD, Table
@@ -33,8 +33,7 @@ def _beside(title: str, tables: Sequence[pd.DataFrame], items: pd.DataFrame, lab
     names = {plain_name(name): name for name in cells.scene}
     scenes = items.groupby(items.capture.map(lambda name: names.get(plain_name(name), name)), sort=False)
     measured = pd.concat(measured_rows(own, cells.metric.unique().tolist()).assign(scene=name) for name, own in scenes)
-    order = pd.concat([rows, measured])[_KEYS].drop_duplicates()
-    rows = order.merge(rows, how="left").merge(measured, how="left").astype({"n": "Int64"})
+    rows = joined(rows, measured, _KEYS)
     return Table(title, rows, {"published": ". ".join(map(published_label, tables)), "measured": label})
 
 

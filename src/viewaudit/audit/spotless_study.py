@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from viewaudit.audit import spotless_plan
@@ -91,16 +91,15 @@ def planned_studies(book: Workbook) -> list[str]:
     """The profile's, less those that need scenes of another kind: built-in ones, or the paper's."""
     if "spotless" not in book.profile.parts:
         return []
-    chosen, had = (
-        {name: choose("study", name, STUDIES) for name in book.profile.splatting.studies or STUDIES},
-        capture_counts(book),
-    )
+    chosen = {name: choose("study", name, STUDIES) for name in book.profile.splatting.studies or STUDIES}
+    had = capture_counts(book)
     return [name for name, pairs in chosen.items() if all(scene in had for scene, _ in pairs)]
 
 
 def _extents(book: Workbook, studies: Iterable[str]) -> dict[Pair, int]:
     """On how many of its scene's captures these studies run each pair."""
-    counts, limits, extents = capture_counts(book), FIRST_SCENES if paper_scenes(book) else {}, {}  # type: ignore[var-annotated]
+    counts, limits = capture_counts(book), FIRST_SCENES if paper_scenes(book) else {}
+    extents: dict[Pair, int] = {}
     for study in studies:
         for pair in STUDIES[study]:
             extents[pair] = max(extents.get(pair, 0), limits.get(study, counts.get(pair[0], 0)))
@@ -158,6 +157,11 @@ def every_extent(book: Workbook) -> dict[Pair, int]:
         shown = shared_extents(book, ((MAIN, name) for name in names))
         extents |= {pair: max(count, extents.get(pair, 0)) for pair, count in shown.items()}
     return extents
+
+
+def every_training(book: Workbook) -> list[Training]:
+    """Each once, though several variants may name it."""
+    return list(dict.fromkeys(chain(*trainings(book, every_extent(book)).values())))
 
 
 def splats(book: Workbook, pairs: Iterable[Pair]) -> SplatRuns:

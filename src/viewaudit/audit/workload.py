@@ -96,9 +96,7 @@ def _zero123(profile: Profile) -> Iterator[Batch]:
 
 def _spotless(book: Workbook) -> Iterator[Batch]:
     sizes, found = book.profile.splatting, needs.found_sources(book)
-    planned = {
-        own for each in spotless_study.trainings(book, spotless_study.every_extent(book)).values() for own in each
-    }
+    planned = spotless_study.every_training(book)
     captures, built_in = {own[:2] for own in planned}, not (sizes.captures or spotless_study.paper_scenes(book))
     usual, pixels = (sizes.views, 0.75 * sizes.width**2) if built_in else (USUAL_VIEWS, USUAL_PIXELS)
     views = {key: len(find_images(found[key].files.images)) if key in found else usual for key in captures}
