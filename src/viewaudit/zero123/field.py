@@ -35,6 +35,7 @@ class FieldKind:
 COLOURS = FieldKind(3, 0.6, 10, -3, 1, 0.5, "border", 0.15, 0)
 LATENTS = FieldKind(4, 1.0, 1, -1, 2, 0, "zeros", -1, 1e-4)  # the paper's
 KINDS = {kind.channels: kind for kind in (COLOURS, LATENTS)}
+MAX_RESOLUTION = 512  # of a stored field
 
 
 class Rendering(NamedTuple):
@@ -73,12 +74,14 @@ class VoxelField(nn.Module):
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            grid = np.load(require_file(path, "field"), allow_pickle=False)
-            if grid.ndim != 4 or len(set(grid.shape[1:])) > 1 or not np.isfinite(grid).all():
+            grid = np.lib.format.open_memmap(require_file(path, "field"), "r")
+            if grid.ndim != 4 or len(set(grid.shape[1:])) > 1 or len(grid) - 1 not in KINDS:
                 raise ValueError(grid.shape)
-            return cls.from_grid(grid)
+            if grid.shape[1] <= MAX_RESOLUTION:
+                return cls.from_grid(np.asarray_chkfinite(np.array(grid)))
         except (OSError, EOFError, KeyError, TypeError, AttributeError, ValueError) as error:
             raise UserError(f"No field that viewaudit saved can be read from {path}.") from error
+        raise UserError(f"{path} has {grid.shape[1]:,} cells on a side, and the limit is {MAX_RESOLUTION}.")
 
     def save(self, path: Path) -> None:
         with atomic_write(path) as draft, torch.no_grad():
