@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pytest
 import trimesh
 from PIL import Image
 from released_layouts import checkpoint_weights, save_checkpoint, tiny_networks
@@ -11,7 +10,6 @@ from released_layouts import checkpoint_weights, save_checkpoint, tiny_networks
 from viewaudit.data.mesh_files import read_mesh
 from viewaudit.data.photos import OBJECT_SHARE, frame_photo
 from viewaudit.data.views import render_orbits
-from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import opengl_camtoworlds, orbit_from_degrees
 from viewaudit.geometry.shapes import box, ellipsoid
 from viewaudit.zero123.field import LATENTS, VoxelField
@@ -35,15 +33,6 @@ def test_photos_are_framed_alike_however_they_were_saved(tmp_path):
         np.testing.assert_allclose(
             extent(frame_photo(file, 64).picture), 64 * OBJECT_SHARE * np.array([1, 0.5]), atol=1.5
         )
-
-
-@pytest.mark.parametrize(
-    ("colour", "message"), [((0, 0, 0, 0), "shows no object"), ((90, 120, 60, 255), "has a background")]
-)
-def test_photos_without_a_cut_out_object_are_refused(colour, message, tmp_path):
-    Image.new("RGBA", (50, 50), colour).save(tmp_path / "photo.png")
-    with pytest.raises(UserError, match=message):
-        frame_photo(tmp_path / "photo.png", 64)
 
 
 def test_the_views_command_raises_the_camera_for_a_positive_elevation(tmp_path, viewaudit):

@@ -5,11 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from viewaudit.cli.output import tell
 from viewaudit.errors import UserError
 
-Photo = Annotated[
-    Path, typer.Argument(help="A cut-out, a photo on plain white, or one object's folder in the nerf_wild layout.")
-]
+Photo = Annotated[Path, typer.Argument(help="A photo, a cut-out, or one object's folder in the nerf_wild layout.")]
 Model = Annotated[str, typer.Option(help="small, a hub name, a diffusers folder or a checkpoint file.")]
 Frame = Annotated[int, typer.Option(min=0, help="Which of a folder's frames to take.")]
 
@@ -41,5 +40,6 @@ def read_input(path: Path, frame: int, size: int, out: Path, **framing: float) -
         (picture, orbit), dimmed, name = found.view(frame, size), 1.0, path.resolve().name
     else:
         (picture, dimmed), orbit, name = frame_photo(path, size, **framing), None, path.stem
-    write_image(out / f"{name}-framed.png", picture)
+    write_image(framed := out / f"{name}-framed.png", picture)
+    tell(f"The model sees {framed}.")
     return Input(to_tensor(picture), name, orbit, dimmed)
