@@ -52,6 +52,8 @@ def test_a_camera_in_another_convention_is_refused_by_its_name(tmp_path):
         (np.linalg.inv(cameras.orbit_viewmats(ORBIT)), "seems to be camera-to-world"),
         (cameras.orbit_viewmats(ORBIT), "seems to be in OpenCV's axes"),
         (cameras.opengl_worldtocams(ORBIT) + np.array([0, 0, 0, 0.4]), "does not look at the origin"),
+        (cameras.opengl_worldtocams(ORBIT)[:, [1, 2, 0, 3]], "whose up axis is not z"),
+        (cameras.opengl_worldtocams(ORBIT) * 2, "seems to be scaled"),
         (np.eye(3), "3×4"),
     ]:
         np.save(path, matrix)
@@ -80,6 +82,23 @@ def test_training_reads_the_first_99_percent_lazily_and_names_a_bad_file(tmp_pat
         fetch(torch.tensor([0]), torch.tensor([1]))
     (root / "valid_paths.json").write_text(json.dumps([str(number) for number in range(250, 0, -1)]))
     assert objaverse_split(root)[1] == ["3", "2", "1"]
+
+
+def test_a_nerf_wild_file_reads_the_same_as_editors_and_windows_save_it(tmp_path):
+    (tmp_path / "train").mkdir()
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "train" / "r_0.png")
+
+    def view(name, matrix, encoding="utf-8"):
+        text = json.dumps({"frames": [{"file_path": name, "transform_matrix": matrix.tolist()}]}, indent=1)
+        (tmp_path / "transforms_train.json").write_text(text, encoding, newline="\r\n")
+        return rendered_object(tmp_path).view(0, 8)
+
+    for name, encoding in [(r".\Train\R_0", "utf-8-sig"), (r"C:\Users\me\duck\train\r_0.PNG", "utf-16")]:
+        picture, orbit = view(name, cameras.opengl_camtoworlds(ORBIT), encoding)
+        assert (picture == (255, 0, 0)).all()
+        np.testing.assert_allclose(orbit[:2], ORBIT[:2])
+    with pytest.raises(UserError, match="must be camera-to-world"):
+        view("train/r_0", cameras.opengl_worldtocams(ORBIT))
 
 
 def test_the_real_nerf_wild_scene_has_its_nominal_camera(real_data):

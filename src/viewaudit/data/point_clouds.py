@@ -1,10 +1,15 @@
 """Shapes that may be point clouds, as Point-E and MCC write them."""
 
+import zlib
 from pathlib import Path
+from typing import IO
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
-from viewaudit.data.mesh_files import SUFFIXES, TURNS_TO_Z_UP, load_parts, read_mesh
+from viewaudit.data.mesh_files import SUFFIXES, TURNS_TO_Z_UP, load_parts, placed, surface_of
+from viewaudit.data.shape_limits import require_size
 from viewaudit.errors import UserError, choose, require_file, require_folder
 from viewaudit.files import visible_files
 from viewaudit.geometry.meshes import Mesh
@@ -13,27 +18,43 @@ ARRAYS = {".npz", ".npy"}
 SHAPE_SUFFIXES = {*SUFFIXES, *ARRAYS, ".xyz"}
 
 
+def _array(file: IO[bytes], path: Path, of_faces: bool = False) -> np.ndarray:
+    """One [N, 3 or more] array, checked by its header first: a small archive may unpack to any size."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    (rows, columns), _, dtype = read_header(file)
+    require_size(path, rows * of_faces, rows, rows * columns * dtype.itemsize)
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
 def _array_file(path: Path) -> Mesh:
     """Point-E's clouds have `coords`, and its meshes `verts` and `faces`. A plain array starts with x, y and z."""
     try:
-        stored = np.load(require_file(path, "shape"), allow_pickle=False)
-        arrays = {"coords": stored} if isinstance(stored, np.ndarray) else dict(stored)
-        if "faces" in arrays:
-            return Mesh(arrays["verts"][arrays["faces"]].reshape(-1, 3), np.arange(arrays["faces"].size).reshape(-1, 3))
-        return Mesh.cloud(arrays["coords"][:, [0, 1, 2]].reshape(len(arrays["coords"]), 3))
-    except (OSError, EOFError, ValueError, KeyError, IndexError) as error:
+        with require_file(path, "shape").open("rb") as file:
+            if path.suffix.lower() == ".npy":
+                return Mesh.cloud(_array(file, path)[:, [0, 1, 2]])
+            archive = ZipFile(file)
+            if "faces.npy" not in archive.namelist():
+                return Mesh.cloud(_array(archive.open("coords.npy"), path)[:, [0, 1, 2]])
+            faces = _array(archive.open("faces.npy"), path, of_faces=True)
+            corners = _array(archive.open("verts.npy"), path)[:, [0, 1, 2]][faces.reshape(len(faces), 3)]
+            return Mesh(corners.reshape(-1, 3), np.arange(faces.size).reshape(-1, 3))
+    except UserError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, IndexError, BadZipFile, zlib.error) as error:
         raise UserError(f"{path} must hold points [N, 3], or Point-E's coords, or its verts and faces.") from error
 
 
 def read_shape(path: Path, up: str = "z") -> Mesh:
     """A mesh without its colours, or a point cloud."""
-    if path.suffix.lower() in ARRAYS:
+    parts = None if path.suffix.lower() in ARRAYS else load_parts(path, textured=False)
+    if parts is None:
         shape = _array_file(path)
+    elif any(hasattr(own, "faces") for own in parts.shapes.values()):
+        shape = surface_of(parts, path, textured=False)
     else:
-        parts = load_parts(path, textured=False)
-        if any(hasattr(part, "faces") for part in parts):
-            return read_mesh(path, up, textured=False)
-        shape = Mesh.cloud(np.concatenate([np.empty((0, 3)), *(part.vertices for part in parts)]))
+        clouds = (placed(Mesh.cloud(parts.shapes[name].vertices), matrix) for matrix, name in parts.placings)
+        shape = Mesh.cloud(np.concatenate([np.empty((0, 3)), *(cloud.vertices for cloud in clouds)]))
     if not (len(shape.vertices) and np.isfinite(shape.vertices).all() and np.ptp(shape.vertices, axis=0).any()):
         raise UserError(f"{path} holds no surface and no cloud: it is empty, one point, or not finite.")
     return shape.turned("x", choose("up axis", up, TURNS_TO_Z_UP))

@@ -21,6 +21,7 @@ import numpy as np
 from PIL import Image
 
 from viewaudit.data.images import SUFFIXES, over, read_rgba, to_uint8
+from viewaudit.data.named_files import file_named_by
 from viewaudit.data.views import ObjectViews
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import read_json
@@ -44,17 +45,21 @@ _MESHES = {"GSO": "render_mvs/model_norm.obj", "RTMV": "scene.ply"}
 def orbit_of_worldtocam(path: Path) -> np.ndarray:
     """[3], from a `.npy` matrix. A camera that looks at the origin has the shift (0, 0, -r) in no other convention."""
     try:
-        matrix = np.load(require_file(path, "camera"), allow_pickle=False).astype(float)
+        stored = np.lib.format.open_memmap(require_file(path, "camera"), "r")  # its shape is known before it is read
+        matrix = np.array(stored, float) if stored.shape in ((3, 4), (4, 4)) else np.zeros((3, 4))
     except (OSError, EOFError, ValueError) as error:
         raise UserError(f"Cannot read the camera {path}: {error}") from error
-    if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all() or not matrix[:3, 3].any():
+    if not np.isfinite(matrix).all() or not matrix[:3, 3].any():
         raise UserError(f"{path} must hold a finite 3×4 matrix, of a camera away from the origin.")
     rotation, shift = matrix[:3, :3], matrix[:3, 3]
     direction = shift / np.linalg.norm(shift)
-    if direction[2] < -0.999:
-        return orbits_from_centres(-rotation.T @ shift)
-    # A camera-to-world matrix has its centre along its own z axis.
-    if abs(direction @ rotation[:, 2]) > 0.999:
+    if np.abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.linalg.det(rotation) < 0:
+        seems = "scaled, mirrored or multiplied by the intrinsics"
+    elif direction[2] < -0.999:
+        if abs(rotation[0, 2]) < 0.05 and rotation[1, 2] > -0.05:  # the horizon is level, and the sky above it
+            return orbits_from_centres(-rotation.T @ shift)
+        seems = "of a rolled camera, or of a world whose up axis is not z"
+    elif abs(direction @ rotation[:, 2]) > 0.999:  # a camera-to-world matrix has its centre along its own z axis
         seems = "camera-to-world"
     else:
         seems = "in OpenCV's axes" if direction[2] > 0.999 else "of a camera that does not look at the origin"
@@ -66,10 +71,11 @@ def _frame(path: Path, index: int) -> tuple[dict[str, Any], np.ndarray]:
     content = read_json(require_file(path, "camera"))
     try:
         frame = content["frames"][index]
-        centre = np.array(frame["transform_matrix"], float)[:3, 3]
+        back, centre = np.array(frame["transform_matrix"], float)[:3, [2, 3]].T
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise UserError(f"{path} has no frame {index} with a 4×4 transform_matrix.") from error
-    if not (np.isfinite(centre).all() and centre.any()):
+    inverted = np.hypot(*centre[:2]) < 1e-4 * abs(centre[2]) and np.hypot(*back[:2]) > 0.05  # the shift (0, 0, ±r)
+    if inverted or not (np.isfinite(centre).all() and centre.any()):
         raise UserError(f"Frame {index} of {path} must be camera-to-world, with its centre in the last column.")
     return frame, orbits_from_centres(centre)
 
@@ -97,7 +103,10 @@ class RenderedObject:
             frame, orbit = _frame(self.folder / _MARKS["nerf_wild"], index)
             name = str(frame.get("file_path", "")).replace("\\", "/")
             suffix = "" if Path(name).suffix.lower() in SUFFIXES else ".png"
-            return self.folder / (name + suffix), np.append(orbit[:2], WILD_RADIUS)
+            file = self.folder / (name + suffix)
+            if not file.is_file():
+                file = file_named_by(self.folder / _MARKS["nerf_wild"], name + suffix) or file
+            return file, np.append(orbit[:2], WILD_RADIUS)
         stem = (self.folder / _MARKS[self.layout]).with_name(f"{index:03}")
         return stem.with_suffix(".png"), orbit_of_worldtocam(stem.with_suffix(".npy"))
 
