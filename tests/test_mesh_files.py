@@ -3,13 +3,13 @@
 import json
 import socket
 import struct
-import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pytest
 import trimesh
+from capped_python import printed_under_cap
 from PIL import Image
 
 from viewaudit.data import shape_limits
@@ -182,6 +182,15 @@ def test_nothing_is_fetched_from_outside_the_meshs_folder(tmp_path):
             server.accept()
 
 
+def test_a_mesh_that_is_open_and_split_at_every_seam_has_the_solids_iou(tmp_path, viewaudit):
+    solid = trimesh.creation.box((1, 0.6, 0.4))
+    solid.export(tmp_path / "solid.ply")
+    loose = solid.triangles[:-1].reshape(-1, 3)
+    trimesh.Trimesh(loose, np.arange(len(loose)).reshape(-1, 3), process=False).export(tmp_path / "loose.obj")
+    rows = json.loads(viewaudit("score-mesh", tmp_path / "loose.obj", tmp_path / "solid.ply", "--json")[1])
+    assert next(row["value"] for row in rows if row["metric"] == "iou") > 0.99
+
+
 def test_text_files_and_textures_are_counted_against_the_limits(tmp_path, monkeypatch):
     trimesh.creation.box().export(tmp_path / "box.stl", "stl_ascii")
     np.savetxt(tmp_path / "cloud.xyz", np.eye(3))
@@ -209,12 +218,7 @@ def array_header(shape):
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(text)) + text
 
 
-CAPPED = """
-import resource, sys, trimesh
-from pathlib import Path
-from viewaudit.data.point_clouds import UserError, read_shape
-used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (used + 2**27,) * 2)
+READ_EACH = """
 for name in sys.argv[1:]:
     try:
         read_shape(Path(name))
@@ -239,8 +243,8 @@ def test_shapes_past_the_limits_are_refused_under_a_memory_cap(tmp_path):
         sparse(tmp_path / "a.stl", struct.pack("<80xI", 2 * 10**7), 84 + 10**9): "20,000,000 faces",
         sparse(tmp_path / "a.ply", b"ply\nelement vertex 90000000\nend_header\n", 10**9): "90,000,000 points",
     }
-    result = subprocess.run([sys.executable, "-c", CAPPED, *files], capture_output=True, text=True, check=True)
-    assert [line.partition(", and the limit")[0] for line in result.stdout.splitlines()] == [
+    imports = "import trimesh; from viewaudit.data.point_clouds import UserError, read_shape"
+    assert [line.partition(", and the limit")[0] for line in printed_under_cap(imports, READ_EACH, *files)] == [
         f"{file} has {amount}" for file, amount in files.items()
     ]
     with pytest.raises(UserError, match="1,024 cells on a side"):

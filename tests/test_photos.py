@@ -2,11 +2,11 @@
 
 import shutil
 import sys
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
+from capped_python import printed_under_cap
 from PIL import Image, ImageDraw
 
 from viewaudit.data.backgrounds import NETWORK
@@ -82,15 +82,13 @@ def test_a_separate_part_and_a_thin_one_are_kept(framed):
     np.testing.assert_allclose(blue[[0, -1]], 128 + np.array([-128, 128]) * OBJECT_SHARE, atol=1.5)
 
 
-def test_a_long_object_is_framed_without_holding_its_square(framed):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap")
+def test_a_long_object_is_framed_without_holding_its_square(tmp_path):
     pencil = Image.new("RGBA", (12_000, 240))
     pencil.paste((*RED, 255), (0, 20, 12_000, 220))
-    tracemalloc.start()
-    picture = framed(pencil)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 150e6
-    assert (picture.min(axis=-1) < 250).any(axis=0).sum() == 40
+    pencil.save(tmp_path / "pencil.png", compress_level=1)
+    work = "print((frame_photo(Path(sys.argv[1]), 64).picture.min(axis=-1) < 250).any(axis=0).sum())"
+    assert printed_under_cap("from viewaudit.data.photos import frame_photo", work, tmp_path / "pencil.png") == ["40"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from released_layouts import checkpoint_weights, save_checkpoint, tiny_networks
 from viewaudit.data.mesh_files import read_mesh
 from viewaudit.data.photos import OBJECT_SHARE, frame_photo
 from viewaudit.data.views import render_orbits
+from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import opengl_camtoworlds, orbit_from_degrees
 from viewaudit.geometry.shapes import box, ellipsoid
 from viewaudit.zero123.field import LATENTS, VoxelField
@@ -89,6 +90,25 @@ def test_a_pure_white_cut_out_becomes_a_white_solid_that_can_be_cut_again(tmp_pa
     ]:
         status, _, errors = viewaudit("mesh", *arguments, "--out", tmp_path / "again")
         assert (status, message in errors) == (2, True)
+
+
+def test_elevation_and_polar_angle_give_one_camera_and_untrained_ones_are_refused(tmp_path, viewaudit, monkeypatch):
+    def stop(model, known, recipe):
+        orbits.append(known.orbits[0])
+        raise UserError("stopped")
+
+    orbits = []
+    monkeypatch.setattr("viewaudit.zero123.sjc.reconstruct", stop)
+    Image.new("RGBA", (9, 9), "red").crop((-9, -9, 18, 18)).save(tmp_path / "photo.png")
+    for command, option, value, message in [
+        ("reconstruct", "--elevation", 35, "stopped"),
+        ("reconstruct", "--polar-angle", 55, "stopped"),
+        ("reconstruct", "--polar-angle", 0, "90 is outside what this model was trained on"),
+        ("views", "--radius-change", 3, "3 is outside what this model was trained on"),
+        ("views", "--azimuth-change", "nan", "must be a number"),
+    ]:
+        assert message in viewaudit(command, tmp_path / "photo.png", option, value, "--out", tmp_path)[2]
+    np.testing.assert_allclose(orbits, [[np.radians(55), 0, 1.85]] * 2)
 
 
 def test_a_nerf_wild_folder_gives_its_camera_and_the_mesh_is_in_its_frame(tmp_path, viewaudit):

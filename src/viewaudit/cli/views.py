@@ -8,6 +8,7 @@ import typer
 
 from viewaudit.cli.output import Out, Seed
 from viewaudit.cli.photo import Frame, Model, Photo, read_input, require_within
+from viewaudit.errors import UserError
 
 TURNTABLE_FRAMES = 24
 
@@ -38,6 +39,8 @@ def views(
         ("--radius-change", radius_change, config.cameras.radius),
     ):
         require_within(name, change, low - high, high - low)
+    if not math.isfinite(azimuth_change):
+        raise UserError(f"--azimuth-change must be a number of degrees, not {azimuth_change}.")
     source = read_input(image, frame, config.image_size, out, share=DEMO_SHARE if config.vae else OBJECT_SHARE)
     azimuths = [azimuth_change + 360 * turn / TURNTABLE_FRAMES for turn in range(TURNTABLE_FRAMES if turntable else 1)]
     moves = torch.tensor(

@@ -12,6 +12,7 @@ from viewaudit.data.shape_limits import require_size
 from viewaudit.errors import UserError
 
 COMPRESSIONS = {"draco": "Draco", "meshopt": "meshopt"}  # by a word in their extensions' names
+TEXTURE_FORMATS = "PNG", "JPEG", "MPO", "WEBP", "BMP", "GIF", "TIFF", "TGA", None  # None: made by trimesh
 POINTS, TRIANGLES, STRIP = 0, 4, 5
 
 
@@ -74,8 +75,9 @@ class GltfFile:
 
     def require_textures(self, parts: list[Any]) -> None:
         materials = [getattr(getattr(part, "visual", None), "material", None) for part in parts]
-        if len({id(own) for own in materials if getattr(own, "baseColorTexture", None)}) < self.textured_materials:
-            raise UserError(f"A texture of {self.path} is damaged, too large, or not a PNG, JPEG or WebP image.")
+        images = {id(own): image for own in materials if (image := getattr(own, "baseColorTexture", None))}
+        if sum(image.format in TEXTURE_FORMATS for image in images.values()) < self.textured_materials:
+            raise UserError(f"A texture of {self.path} is damaged, too large, or in a format such as KTX2.")
 
 
 def _colour_maps(material: dict[str, Any]) -> list[dict[str, Any]]:

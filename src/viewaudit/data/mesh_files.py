@@ -172,7 +172,7 @@ class _Colouring:
         def tiled() -> Image.Image:
             size = min(texture.shape[1], BAKED_SIDE // across), min(len(texture), BAKED_SIDE // down)
             tile = Image.fromarray(texture).resize(size, Image.Resampling.BOX)
-            return Image.fromarray(np.tile(tile, (down, across, 1)))
+            return Image.fromarray(np.tile(np.asarray(tile), (down, across, 1)))
 
         return (uvs - low) / repeats, self._shared((id(texture), across, down), tiled) if across * down > 1 else texture
 

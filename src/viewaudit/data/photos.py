@@ -101,7 +101,7 @@ def _cut_out(rgba: np.ndarray, path: Path) -> np.ndarray:
     """[H, W, 4] -> [h, w, 4] uint8, with its background transparent."""
     photo = Image.fromarray(rgba).convert("RGB")
     photo.thumbnail((MASKED_SIDE, MASKED_SIDE))
-    return np.dstack([photo, object_mask(photo, path)])
+    return np.dstack([np.asarray(photo), object_mask(photo, path)])
 
 
 def _centred(crop: np.ndarray, dimmed: float, side: int, size: int) -> np.ndarray:
