@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from viewaudit.cli.output import tell
+from viewaudit.cli.render import render
 from viewaudit.data.datasets import DATASETS, Archive
 from viewaudit.errors import UserError, choose
 
@@ -58,3 +59,6 @@ def fetch(
         raise UserError(f"--mirror must start with http:// or https://. Put archives that you have in {data}.")
     for dataset in datasets:
         downloads.fetch(dataset, data, mirror, tell)
+
+
+app.command()(render)
