@@ -127,6 +127,27 @@ def test_gltf_colours_are_linear_and_vertex_colours_show_under_a_material(tmp_pa
     assert np.array_equal(mesh.colours, mesh.vertices)
 
 
+def test_a_gltf_colour_factor_tints_its_texture(tmp_path):
+    def edit(header):
+        header["materials"][0]["pbrMetallicRoughness"]["baseColorFactor"] = [1, 0.2, 1, 1]
+
+    assert face_colours(read_mesh(save_gltf(tmp_path, edit))) == [[0, round(255 * 0.2 ** (1 / 2.2)), 0]]
+
+
+def test_gltf_features_that_would_be_misread_are_refused(tmp_path):
+    def moved(**transform):
+        colour_map = {"index": 0, "extensions": {"KHR_texture_transform": transform}}
+        materials = [{"pbrMetallicRoughness": {"baseColorTexture": colour_map}}]
+        return save_gltf(tmp_path, lambda header: header.update(materials=materials))
+
+    assert face_colours(read_mesh(moved(scale=[1.0, 1.0]))) == [[0, 255, 0]]
+    assert len(read_shape(moved(scale=[2, 2])).faces) == 1
+    with pytest.raises(UserError, match="KHR_texture_transform"):
+        read_mesh(moved(scale=[2, 2]))
+    with pytest.raises(UserError, match="sparse positions"):
+        read_mesh(save_gltf(tmp_path, lambda header: header["accessors"][0].update(sparse={"count": 1})))
+
+
 def test_an_older_specular_material_keeps_its_texture(tmp_path):
     older = {"KHR_materials_pbrSpecularGlossiness": {"diffuseTexture": {"index": 0}, "specularFactor": [0, 0, 0]}}
     mesh = read_mesh(save_gltf(tmp_path, lambda header: header.update(materials=[{"extensions": older}])))

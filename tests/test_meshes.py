@@ -101,7 +101,8 @@ def test_written_meshes_read_back_the_same(name, up, tmp_path):
 @pytest.mark.parametrize("name", ["cube.obj", "cube.glb"])
 def test_textured_files_keep_their_texture_upright(name, tmp_path):
     cube = shapes.box((1, 1, 1))
-    visual = trimesh.visual.TextureVisuals(cube.uvs * (1, -1) + (0, 1), image=Image.fromarray(QUARTERS))
+    untinted = trimesh.visual.material.SimpleMaterial(Image.fromarray(QUARTERS), diffuse=(255, 255, 255, 255))
+    visual = trimesh.visual.TextureVisuals(cube.uvs * (1, -1) + (0, 1), untinted)
     trimesh.Trimesh(cube.vertices, cube.faces, visual=visual, process=False).export(tmp_path / name)
     assert np.array_equal(quarter_colours(read_mesh(tmp_path / name)), QUARTERS[::16, ::16].reshape(4, 3))
     if name == "cube.obj":

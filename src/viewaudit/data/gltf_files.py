@@ -13,6 +13,7 @@ from viewaudit.errors import UserError
 
 COMPRESSIONS = {"draco": "Draco", "meshopt": "meshopt"}  # by a word in their extensions' names
 TEXTURE_FORMATS = "PNG", "JPEG", "MPO", "WEBP", "BMP", "GIF", "TIFF", "TGA", None  # None: made by trimesh
+UNMOVED = {"offset": [0, 0], "rotation": 0, "scale": [1, 1], "texCoord": 0}
 POINTS, TRIANGLES, STRIP = 0, 4, 5
 
 
@@ -42,6 +43,10 @@ class GltfFile:
         }
         maps = [own for index in sorted(used) if (own := _colour_maps(header["materials"][index]))]
         self.textured_materials = len(maps)
+        if any(_is_moved(entry) for own in maps for entry in own):
+            raise UserError(
+                f"{path} moves a texture by KHR_texture_transform, which is not read. Bake that into its coordinates."
+            )
         textures = [header["textures"][entry["index"]] for own in maps for entry in own]
         sources = [own for texture in textures for own in (texture, *texture.get("extensions", {}).values())]
         images = [header["images"][own["source"]] for own in sources if "source" in own]
@@ -61,6 +66,8 @@ class GltfFile:
         faces, points = [], []
         for mesh in header.get("meshes", ()):
             positions = [own["attributes"]["POSITION"] for own in mesh["primitives"]]
+            if any("sparse" in header["accessors"][index] for index in positions):
+                raise UserError(f"{self.path} has sparse positions, which are not read. Export it without them.")
             points.append(sum(counts[index] for index in positions))
             faces.append(
                 sum(
@@ -78,6 +85,10 @@ class GltfFile:
         images = {id(own): image for own in materials if (image := getattr(own, "baseColorTexture", None))}
         if sum(image.format in TEXTURE_FORMATS for image in images.values()) < self.textured_materials:
             raise UserError(f"A texture of {self.path} is damaged, too large, or in a format such as KTX2.")
+
+
+def _is_moved(colour_map: dict[str, Any]) -> bool:
+    return UNMOVED | colour_map.get("extensions", {}).get("KHR_texture_transform", {}) != UNMOVED
 
 
 def _colour_maps(material: dict[str, Any]) -> list[dict[str, Any]]:

@@ -149,6 +149,8 @@ class _Colouring:
             texture, uvs = self._shared(own.file, lambda: open_image(own.file, False)), uvs * own.scale + own.offset
         elif uvs is not None and image is not None:
             texture = self._shared(id(image), lambda: image)
+            if (tint := getattr(material, "baseColorFactor", None)) is not None and tint[:3].min() < 255:
+                mesh = mesh.painted((tint[:3] / 255) ** self.exponent)
         elif (colours := visual.vertex_attributes.get("color")) is not None:
             full = np.iinfo(colours.dtype).max if colours.dtype.kind == "u" else 1
             return mesh.painted((np.array(colours[:, :3], float) / full) ** self.exponent)
