@@ -1,5 +1,6 @@
 """A voxel radiance field, and its differentiable volume rendering."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -84,8 +85,10 @@ class VoxelField(nn.Module):
         raise UserError(f"{path} has {grid.shape[1]:,} cells on a side, and the limit is {MAX_RESOLUTION}.")
 
     def save(self, path: Path) -> None:
-        with atomic_write(path) as draft, torch.no_grad():
-            np.save(draft, torch.cat([self.grid[:1] * self.log_gain.exp(), self.grid[1:]]).cpu().numpy())
+        grid = torch.cat([self.grid[:1] * self.log_gain.exp(), self.grid[1:]]).detach().cpu().numpy()
+        np.save(stored := io.BytesIO(), grid)  # straight to a full disk, numpy would drop the last bytes in silence
+        with atomic_write(path) as draft:
+            draft.write_bytes(stored.getvalue())
 
     @property
     def cell(self) -> float:
