@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -42,18 +44,26 @@ def _views(config: Encoding, tuned: ModelConfig, task: range) -> ObjectViews:
     return RenderFolders(config.renders.root, names, config.views, tuned.image_size).read_all()
 
 
+def _mark(records: np.ndarray) -> bytes:
+    return zlib.crc32(records.tobytes()).to_bytes(4)
+
+
 def _encode_share(config: Encoding, folder: Path, accelerator: Any) -> None:
-    """The processes take turns at the tasks. A task leaves its mark once its records are on the disk."""
+    """The processes take turns at the tasks. A task leaves its checksum once its records are on the disk."""
     torch.backends.cuda.matmul.allow_tf32 = not plain()  # as many bits as are stored
     own = object_tasks(config.objects)[accelerator.process_index :: accelerator.num_processes]
-    tasks = [task for task in own if not (folder / RESUME / str(task.start)).exists()]
+    layout, marks = np.load(folder / LATENTS, mmap_mode="r"), {task: folder / RESUME / str(task.start) for task in own}
+    tasks = [
+        task
+        for task, mark in marks.items()
+        if not mark.exists() or mark.read_bytes() != _mark(layout[task.start : task.stop])
+    ]
     if not tasks:
         return
     model = load_model(config.base, "cpu")
     model.unet = torch.nn.Identity()  # not needed here
     model.to(default_device())
     read = partial(_views, config, model.config.with_camera_control())
-    layout = np.load(folder / LATENTS, mmap_mode="r")
     # Written as a file, since a full disk kills a process that writes through a map.
     with ThreadPoolExecutor(1) as reader, (folder / LATENTS).open("r+b") as file:
         coming = reader.submit(read, tasks[0])
@@ -62,17 +72,26 @@ def _encode_share(config: Encoding, folder: Path, accelerator: Any) -> None:
             if number < len(tasks):
                 coming = reader.submit(read, tasks[number])
             file.seek(layout.offset + task.start * layout.strides[0])
-            file.write(encode_views(model, views).tobytes())
+            file.write((records := encode_views(model, views)).tobytes())
             file.flush()
             os.fsync(file.fileno())
-            (folder / RESUME / str(task.start)).touch()
+            marks[task].write_bytes(_mark(records))
+
+
+def _has_layout(path: Path, kind: np.dtype, shape: tuple[int, int]) -> bool:
+    try:
+        found = np.load(path, mmap_mode="r")
+    except (FileNotFoundError, ValueError, EOFError, SyntaxError, TypeError, TokenError):  # all come of a bad header
+        return False
+    return (found.dtype, found.shape, found.offset + found.nbytes) == (kind, shape, path.stat().st_size)
 
 
 def latents(config: Encoding, folder: Path) -> dict[str, Any]:
     path, marks, count = folder / LATENTS, folder / RESUME, process_count()
-    if not (path.exists() and marks.exists()):
+    kind, shape = record_type(model_config(config.base)), (config.objects, config.views)
+    if not (marks.exists() and _has_layout(path, kind, shape)):
         shutil.rmtree(marks, ignore_errors=True)
-        np.lib.format.open_memmap(path, "w+", record_type(model_config(config.base)), (config.objects, config.views))
+        np.lib.format.open_memmap(path, "w+", kind, shape)
         marks.mkdir()
     try:
         launch(partial(_encode_share, config, folder), min(count, len(object_tasks(config.objects))), folder)
