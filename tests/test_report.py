@@ -7,6 +7,7 @@ import pytest
 from viewaudit.audit.ledger import ledger_table
 from viewaudit.audit.publishing import committed_laptop
 from viewaudit.report import write_report
+from viewaudit.runs.file_hashes import hash_json
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NAME = "<b>&_%</b><script>document.title='run'</script> $x^$ 我"
@@ -17,10 +18,14 @@ def stored(version, out, capture=None):
     shutil.copytree(FIXTURES / f"runs_{version}", out / "results")
     (out / "tables" / "mine").mkdir(parents=True)
     shutil.move(out / "results" / "manifest.json", out / "tables" / "mine")
-    for path in (out / "results").glob("splat-*/run.json") if capture else ():
+    for path in sorted(out.glob("results/splat-*/run.json")) if capture else ():
         record = json.loads(path.read_bytes())
         record["config"]["source"]["files"]["name"] = capture
         path.write_text(json.dumps(record))
+        name = f"splat-{hash_json({key: record[key] for key in ('experiment', 'config', 'source')})[:12]}"
+        manifest = out / "tables" / "mine" / "manifest.json"
+        manifest.write_text(manifest.read_text().replace(path.parent.name, name))
+        path.parent.rename(path.parent.with_name(name))
     return out
 
 
