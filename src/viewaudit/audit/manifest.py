@@ -5,10 +5,11 @@ from itertools import chain
 from pathlib import Path
 
 from viewaudit.audit.spotless_plan import MAIN
-from viewaudit.files import read_json, to_json, write_text
+from viewaudit.files import to_json, write_text
+from viewaudit.runs.manifests import FORMAT_VERSION, damaged_manifest, read_stored_manifest
+from viewaudit.runs.manifests import MANIFEST as MANIFEST
 from viewaudit.runs.store import Run, RunStore
 
-MANIFEST = "manifest.json"
 SPLATS = "splats"  # a splatting role is "splats/<variant>", and then "/<scene>" for any but the main scene
 
 
@@ -32,17 +33,22 @@ class Manifest:
             roles[f"{SPLATS}/{variant}" + f"/{scene}" * (scene != MAIN)] = [run.name for run in runs]
         return roles
 
+    def text(self) -> str:
+        return to_json({"format": FORMAT_VERSION, "profile": self.profile, "studies": self.studies, "runs": self.roles})
+
     def write(self, path: Path) -> None:
-        write_text(path, to_json({"format": 1, "profile": self.profile, "studies": self.studies, "runs": self.roles}))
+        write_text(path, self.text())
 
 
 def read_manifest(path: Path, store: RunStore) -> Manifest:
     """Needs only the records, not their artefacts or the code that made them."""
-    stored, splats, others = read_json(path), {}, {}
+    stored, splats, others = read_stored_manifest(path), {}, {}
     for role, names in stored["runs"].items():
         kind, *rest = role.split("/")
-        if kind == SPLATS:
+        if kind == SPLATS and rest:
             splats[rest[1] if len(rest) > 1 else MAIN, rest[0]] = [store.read(name) for name in names]
+        elif len(names) == 1:
+            others[role] = store.read(*names)
         else:
-            (others[role],) = map(store.read, names)
-    return Manifest(stored["profile"], splats, stored.get("studies", []), others)
+            raise damaged_manifest(path)
+    return Manifest(stored["profile"], splats, stored["studies"], others)

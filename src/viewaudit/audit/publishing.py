@@ -12,12 +12,12 @@ from viewaudit.audit.manifest import MANIFEST, Manifest, read_manifest
 from viewaudit.audit.spotless_plan import MAIN, STUDIES
 from viewaudit.audit.spotless_tables import study_table, verdict_table
 from viewaudit.audit.statistics import MIN_UNITS
-from viewaudit.audit.table_files import Table, write_table
+from viewaudit.audit.table_files import Table, table_texts
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.zero123_plan import FID_OF
-from viewaudit.files import to_json, write_text
-from viewaudit.runs.store import Run, RunStore
+from viewaudit.files import remove_drafts, to_json, write_together, writing
+from viewaudit.runs.store import Run, RunStore, lock
 
 LAPTOP_RECORDS = Path(__file__).with_name("laptop")
 COMMITTED = " [committed laptop result]"
@@ -107,10 +107,12 @@ def committed_table(name: str) -> Table:
 
 def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
     tables = build_tables(manifest)
+    texts = {folder / MANIFEST: manifest.text(), folder / EVALUATED: to_json(evaluated(manifest))}
     for name, table in tables.items():
-        write_table(folder / name, table)
-    write_text(folder / EVALUATED, to_json(evaluated(manifest)))
-    manifest.write(folder / MANIFEST)
+        texts |= table_texts(folder / name, table)
+    for path in texts:
+        remove_drafts(folder, path.name)
+    write_together(texts)
     return tables
 
 
@@ -130,4 +132,6 @@ def whole_manifest(book: Workbook) -> Manifest:
 
 def publish_tables(book: Workbook) -> dict[str, Table]:
     """Run whatever is still missing, then write `tables/<profile>/`."""
-    return write_tables(book.out / "tables" / book.profile.name, whole_manifest(book))
+    manifest, folder = whole_manifest(book), book.out / "tables" / book.profile.name
+    with writing(folder), lock(book.store.folder, "tables"):
+        return write_tables(folder, manifest)

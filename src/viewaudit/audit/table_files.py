@@ -82,6 +82,11 @@ class Table:
         return f"<Table: {self.title}>"
 
 
+def table_texts(stem: Path, table: Table) -> dict[Path, str]:
+    forms = {".csv": table.csv(), ".md": table.markdown(), ".tex": table.latex()}
+    return {stem.with_suffix(suffix): text for suffix, text in forms.items()}
+
+
 def write_table(stem: Path, table: Table) -> None:
-    for suffix, text in {".csv": table.csv(), ".md": table.markdown(), ".tex": table.latex()}.items():
-        write_text(stem.with_suffix(suffix), text)
+    for path, text in table_texts(stem, table).items():
+        write_text(path, text)

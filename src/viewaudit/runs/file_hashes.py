@@ -54,10 +54,12 @@ def _remembered(subject: str, states: Iterable[State], read: Callable[[], str]) 
         return read()
     note = user_cache_path("viewaudit") / "hashes" / state.hexdigest()
     with suppress(OSError, ValueError):
-        return json.loads(note.read_bytes())
+        digest, seal = note.read_text(encoding="ascii").split()
+        if seal == hash_json([note.name, digest]):
+            return digest
     digest = read()
     with suppress(OSError):  # the home folder may be read-only
-        write_text(note, json.dumps(digest))
+        write_text(note, f"{digest} {hash_json([note.name, digest])}")
     return digest
 
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import papermill
 import yaml
+from filelock import FileLock
 from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
+from viewaudit.files import NO_ROOM, NoRoomError, no_room, replace_durably, writing
 from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.kernels import Kernel
@@ -21,6 +23,7 @@ from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 _RUNNER_PARAMETERS = ("profile", "out", "overrides")
+_UNFINISHED = ".unfinished"
 
 
 def _literal(path: Path) -> str:
@@ -86,21 +89,29 @@ def notebook_parameters(
 
 def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, kernel: Kernel) -> None:
     """Each with its parameters, and into a copy in the folder `executed`."""
-    executed.mkdir(parents=True, exist_ok=True)
     for number, (path, own) in enumerate(plan.items(), start=1):
         label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
-        _execute(path, executed / path.name, own, label, kernel.cleared(shared=path.parent == NOTEBOOKS))
+        with writing(executed / path.name), FileLock(executed / _UNFINISHED / f"{path.stem}.lock"):
+            _execute(path, executed / path.name, own, label, kernel.cleared(shared=path.parent == NOTEBOOKS))
         print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)
 
 
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, manager: Any) -> None:
+    """papermill rewrites its file in place after each cell, so only a whole run replaces the earlier `copy`."""
     bar = {"desc": label, "leave": False, "disable": not sys.stderr.isatty()}
+    draft, failed = copy.parent / _UNFINISHED / copy.name, copy.with_suffix(".failed.ipynb")
     try:
-        papermill.execute_notebook(_literal(notebook), _literal(copy), parameters, progress_bar=bar, km=manager)
+        papermill.execute_notebook(_literal(notebook), _literal(draft), parameters, progress_bar=bar, km=manager)
     except papermill.PapermillExecutionError as error:
+        replace_durably(draft, failed)
         place = f"{notebook.stem} stopped at cell In [{error.exec_count}]"
-        if error.ename in (kind.__name__ for kind in (UserError, UnavailableError, MissingNetworkError)):
+        if error.ename in (kind.__name__ for kind in (UserError, UnavailableError, MissingNetworkError, NoRoomError)):
             raise UserError(f"{place}: {error.evalue}") from error
-        raise NotebookError(f"{place}: {error.ename}: {error.evalue}\nThe traceback is in {copy}.") from error
+        if NO_ROOM.search(error.evalue):
+            raise no_room(f"what cell In [{error.exec_count}] of {notebook.stem} writes") from error
+        raise NotebookError(f"{place}: {error.ename}: {error.evalue}\nThe traceback is in {failed}.") from error
     except DeadKernelError as error:
-        raise NotebookError(f"The kernel died in {notebook.stem}, perhaps for lack of memory. See {copy}.") from error
+        replace_durably(draft, failed)
+        raise NotebookError(f"The kernel died in {notebook.stem}, perhaps for lack of memory. See {failed}.") from error
+    replace_durably(draft, copy)
+    failed.unlink(missing_ok=True)

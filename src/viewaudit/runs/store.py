@@ -5,7 +5,6 @@ values. It works in a hidden folder, which an interrupted run finds again; `run.
 """
 
 import json
-import shutil
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from filelock import FileLock
 
 from viewaudit import __version__
 from viewaudit.errors import UserError
-from viewaudit.files import RESUME, to_json, write_text
+from viewaudit.files import RESUME, DamagedStateError, remove, remove_drafts, to_json, write_text, writing
 from viewaudit.plain_path import PLAIN_VARIABLE, plain
 from viewaudit.runs import machine
 from viewaudit.runs.executors import Executor, UnfitWorkerError
@@ -28,10 +27,18 @@ from viewaudit.runs.fingerprints import describe, hash_source
 FORMAT_VERSION = 1
 RECORD = "run.json"
 LOCKS = ".locks"
+DONE = ".done"  # the record, while the artefacts are still on their way out of the hidden folder
+SEAL = "record_sha256"  # of the rest of the record. Those from before 0.6 have none
+_IDENTITY = "experiment", "config", "source", "plain"
+_SHAPE = dict.fromkeys(("config", "hardware", "libraries", "artefacts", "values"), dict) | {"finished": str}
 VISIBLE_WITHIN_SECONDS = 90  # a network file system may go on saying for a minute that a new file is not there
 
 Config = TypeVar("Config")
 Experiment = Callable[[Config, Path], dict[str, Any]]
+
+
+class DamagedRunError(UserError):
+    """A record is missing, or is not as it was written."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,27 @@ class Run:
     def values_match_hash(self) -> bool:
         return self.record["values_sha256"] == hash_json(self.values)
 
+    def is_unaltered(self, artefact: str) -> bool:
+        try:
+            return hash_path(self.folder / artefact) == self.record["artefacts"][artefact]
+        except (UserError, FileNotFoundError):
+            return False
+
     def is_whole(self) -> bool:
-        artefacts = {self.folder / name: digest for name, digest in self.record["artefacts"].items()}
-        return all(path.exists() and hash_path(path) == digest for path, digest in artefacts.items())
+        return all(map(self.is_unaltered, self.record["artefacts"]))
+
+
+def work_folder(folder: Path, name: str) -> Path:
+    return folder / f".{name}"
+
+
+def lock(folder: Path, name: str) -> FileLock:
+    """The system releases it however its process ends."""
+    return FileLock(folder / LOCKS / name)
+
+
+def _as_stored(value: Any) -> Any:
+    return json.loads(to_json(value))
 
 
 def _identities(experiment: Experiment[Config], configs: list[Config], executor: Executor) -> list[dict[str, Any]]:
@@ -64,11 +89,23 @@ def _identities(experiment: Experiment[Config], configs: list[Config], executor:
     shared |= {"plain": True} if plain() else {}  # or an audit of the fast path would be served its results
     hash_once = cache(hash_path)
     with executor.aside():
-        return [{"experiment": experiment.__name__, "config": describe(own, hash_once), **shared} for own in configs]
+        described = [_as_stored(describe(own, hash_once)) for own in configs]
+    return [{"experiment": experiment.__name__, "config": own, **shared} for own in described]
 
 
 def _name(identity: dict[str, Any]) -> str:
     return f"{identity['experiment']}-{hash_json(identity)[:12]}"
+
+
+def _is_as_written(run: Run) -> bool:
+    record = run.record
+    rest = {key: value for key, value in record.items() if key != SEAL}
+    return (
+        all(isinstance(record[key], kind) for key, kind in _SHAPE.items())
+        and _name({key: record[key] for key in _IDENTITY if key in record}) == run.name
+        and (record[SEAL] == hash_json(rest) if SEAL in record else run.values_match_hash())
+        and all(name == Path(name).name and name[:1] not in "." for name in record["artefacts"])
+    )
 
 
 def _soon(find: Callable[[], Any]) -> Any:
@@ -89,12 +126,18 @@ def _ensure(folder: Path, name: str, experiment: Experiment[Config], config: Con
     if _name(identity) != name:
         raise UnfitWorkerError(
             "The code or data is not what the run was asked for with: it has changed since, or a worker has another "
-            f"version of viewaudit, of Python or of the files, or another {PLAIN_VARIABLE}."
+            f"version of viewaudit or of the files, or another {PLAIN_VARIABLE}."
         )
     store = RunStore(folder)
-    with FileLock(folder / LOCKS / name):
+    with writing(folder / name), lock(folder, name):
+        store._publish(name)  # what a process had finished when it was killed
         if not store._finished(name):
-            store._compute(name, identity, partial(experiment, config))
+            try:
+                store._compute(name, identity, experiment, config)
+            except DamagedStateError:
+                remove(work_folder(folder, name))
+                store._compute(name, identity, experiment, config)
+            store._publish(name)
 
 
 class RunStore:
@@ -103,10 +146,18 @@ class RunStore:
 
     def read(self, name: str) -> Run:
         """A finished run's record, whether or not its artefacts are still there."""
-        record = json.loads((self.folder / name / RECORD).read_text(encoding="utf-8"))
-        if record["format"] > FORMAT_VERSION:
-            raise UserError(f"The run {name} was written by a newer viewaudit. Upgrade to read it.")
-        return Run(self.folder / name, record)
+        path = self.folder / name / RECORD
+        try:
+            run = Run(path.parent, json.loads(path.read_bytes()))
+            newer = run.record["format"] > FORMAT_VERSION
+            sound = newer or _is_as_written(run)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            sound = False
+        if not sound:
+            raise DamagedRunError(f"{path} is missing, or its contents were changed after the run.")
+        if newer:
+            raise UserError(f"{run.folder} was written by a newer viewaudit. Upgrade to read it, or delete it.")
+        return run
 
     def run(self, experiment: Experiment[Config], config: Config) -> Run:
         """The finished run if there is one, and otherwise its result, computed or resumed now."""
@@ -119,7 +170,8 @@ class RunStore:
         wanted = dict(zip(names, configs, strict=True))
         runs = {name: run for name in wanted if (run := self._finished(name))}
         if missing := [name for name in wanted if name not in runs]:
-            (self.folder / LOCKS).mkdir(parents=True, exist_ok=True)
+            with writing(self.folder):
+                (self.folder / LOCKS).mkdir(parents=True, exist_ok=True)
             jobs = {name: partial(_ensure, self.folder, name, experiment, wanted[name]) for name in missing}
             self.executor.compute({f"{name}-{hash_json(str(self.folder))[:8]}": job for name, job in jobs.items()})
         for name in missing:
@@ -131,19 +183,24 @@ class RunStore:
     def _finished(self, name: str) -> Run | None:
         try:
             run = self.read(name)
-            return run if run.values_match_hash() and run.is_whole() else None
-        except (FileNotFoundError, json.JSONDecodeError, UnicodeDecodeError, KeyError):
+        except DamagedRunError:
             return None
+        return run if run.is_whole() else None
 
-    def _compute(self, name: str, identity: dict[str, Any], compute: Callable[[Path], dict[str, Any]]) -> None:
-        work, final = self.folder / f".{name}", self.folder / name
+    def _compute(self, name: str, identity: dict[str, Any], experiment: Experiment[Config], config: Config) -> None:
+        work = work_folder(self.folder, name)
         resumed = (work / RESUME).exists()
         if not resumed:
-            shutil.rmtree(work, ignore_errors=True)
+            remove(work)
         work.mkdir(exist_ok=True)
+        for folder in (work, *work.glob("[!.]*/**")):
+            remove_drafts(folder, "*")
         started = time.monotonic()
         with machine.memory_samples() as memory:
-            values = json.loads(to_json(compute(work)))
+            values = _as_stored(experiment(config, work))
+        if _as_stored(describe(config)) != identity["config"]:  # it may have read either version, or both
+            remove(work)
+            raise UserError(f"The input files of {name} changed while it ran. Run it again.")
         artefacts = sorted(path for path in work.iterdir() if not path.name.startswith("."))
         record = {
             "format": FORMAT_VERSION,
@@ -159,9 +216,16 @@ class RunStore:
             "values_sha256": hash_json(values),
             "values": values,
         }
-        final.mkdir(exist_ok=True)
-        for path in artefacts:
-            shutil.rmtree(final / path.name, ignore_errors=True)
-            path.replace(final / path.name)
-        write_text(final / RECORD, to_json(record))
-        shutil.rmtree(work)
+        write_text(work / DONE, to_json(record | {SEAL: hash_json(record)}))
+
+    def _publish(self, name: str) -> None:
+        """Moves a computed run into view. Wherever this is interrupted, calling it again completes it."""
+        work, final = work_folder(self.folder, name), self.folder / name
+        if (work / DONE).is_file():
+            remove(work / RESUME)
+            final.mkdir(exist_ok=True)
+            for path in list(work.glob("[!.]*")):
+                remove(final / path.name)
+                path.replace(final / path.name)
+            (work / DONE).replace(final / RECORD)
+            remove(work)
