@@ -3,9 +3,11 @@ import importlib
 import json
 import os
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -163,3 +165,72 @@ def test_the_source_hash_follows_imported_code_but_not_prose(tmp_path, monkeypat
     assert hash_with("def f():\n    return 1\n") == original
     with pytest.raises(UserError, match="Restart the kernel"):
         hash_with("def f():\n    return 2\n")
+
+
+def rewrites_its_input(config, _folder):
+    config.data.write_text("new")
+    return {"read": config.data.read_text()}
+
+
+def test_a_result_is_not_filed_under_data_that_changed_while_it_ran(store, config):
+    with pytest.raises(UserError, match="changed while it ran"):
+        store.run(rewrites_its_input, config)
+    assert [path.name for path in store.folder.iterdir()] == [".locks"]
+
+
+def test_a_file_within_a_dictionary_is_hashed(config):
+    assert fingerprints.describe({"a": config.data})["a"]["sha256"] == hashlib.sha256(b"abc").hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("script", "import helper"), ("own.script", "from . import helper"), ("own.script", "from .helper import x")],
+)
+def test_a_users_own_modules_count_and_a_stale_one_is_refused(name, line, tmp_path, monkeypatch):
+    script = tmp_path / f"{name.replace('.', '/')}.py"
+    helper = script.with_name("helper.py")
+    write_text(script, f"{line}\ndef run(): pass")
+    write_text(tmp_path / "own" / "__init__.py", "")
+    helper.write_text("x = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    run, helper_name = importlib.import_module(name).run, name.replace("script", "helper")
+    try:
+        original = fingerprints.hash_source(run)
+        helper.write_text('x = 1\n"""What x is."""')
+        assert fingerprints.hash_source(run) == original
+        helper.write_text("x = 22")
+        with pytest.raises(UserError, match="Restart the kernel"):
+            fingerprints.hash_source(run)
+        importlib.reload(sys.modules[helper_name])
+        assert fingerprints.hash_source(run) != original
+    finally:
+        for own in (name, helper_name, "own"):
+            sys.modules.pop(own, None)
+
+
+def test_an_experiment_whose_code_is_in_no_file_is_refused(store, config):
+    def closure(*_):
+        return {"factor": config.factor}
+
+    exec(compile("def in_cell(*_): return {}", "<cell>", "exec"), cell := {})
+    for experiment in (closure, lambda *_: {}, partial(repeat), cell["in_cell"]):
+        with pytest.raises(UserError, match=r"top level of a \.py file"):
+            store.run(experiment, config)
+
+
+def test_the_source_hash_is_the_same_in_every_python():
+    source = b"""class A:\n    def f(self, x=u'\\U0001fae8'):\n        return f"{x['a']!r:>{x}} {x=}" 'b', 1e999\n"""
+    assert fingerprints._read_module(source)[0][:12] == "dc31a32ad81e"
+
+
+def test_no_experiment_reads_a_data_file_that_is_not_hashed(monkeypatch):
+    """The shipped weights reach an experiment as paths in its configuration. Nothing else may reach one."""
+    folders, as_loaded = set(), fingerprints._as_loaded
+    monkeypatch.setattr(
+        fingerprints, "_as_loaded", lambda path, text: folders.add(path.parent) or as_loaded(path, text)
+    )
+    for path in fingerprints.PACKAGE.glob("audit/experiments/*.py"):
+        monkeypatch.setattr(fingerprints, "_source_file", lambda _, path=path: path)
+        fingerprints.hash_source(None)
+    suffixes = {path.suffix for folder in folders for path in folder.glob("[!.]*.*")}
+    assert suffixes == {".py", ".typed"}

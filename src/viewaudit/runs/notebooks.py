@@ -10,6 +10,7 @@ from typing import Any
 import papermill
 import yaml
 from filelock import FileLock
+from jupyter_core.utils import run_sync
 from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
@@ -113,5 +114,9 @@ def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str,
     except DeadKernelError as error:
         replace_durably(draft, failed)
         raise NotebookError(f"The kernel died in {notebook.stem}, perhaps for lack of memory. See {failed}.") from error
+    except KeyboardInterrupt:
+        if manager.has_kernel:  # asked politely in mid-cell, it would print a traceback as it went
+            run_sync(manager.shutdown_kernel)(now=True)
+        raise
     replace_durably(draft, copy)
     failed.unlink(missing_ok=True)
