@@ -208,6 +208,17 @@ def test_a_users_own_modules_count_and_a_stale_one_is_refused(name, line, tmp_pa
             sys.modules.pop(own, None)
 
 
+def test_a_script_edited_between_its_import_and_its_first_run_is_refused(tmp_path, monkeypatch):
+    (script := tmp_path / "edited_early.py").write_text("def run(): return 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    run = importlib.import_module("edited_early").run
+    script.write_text("def run(): return 2")
+    os.utime(script, (time.time() + 1,) * 2)  # past the coarsest clock's tick
+    with pytest.raises(UserError, match="Restart the kernel"):
+        fingerprints.hash_source(run)
+
+
 def test_an_experiment_whose_code_is_in_no_file_is_refused(store, config):
     def closure(*_):
         return {"factor": config.factor}

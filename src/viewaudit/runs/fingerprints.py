@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from viewaudit.errors import UserError
 from viewaudit.runs.file_hashes import hash_json, hash_path, hash_subfolders
 
@@ -93,13 +95,20 @@ def _imported_files(path: Path, dots: int, name: str) -> Iterator[Path]:
     yield from (file for file in (Path(f"{base}.py"), base / "__init__.py") if file.is_file())
 
 
+def _outdates(path: Path, bytecode: str | None) -> bool:
+    """Whether a module was saved in this process's lifetime, and after the import that wrote its bytecode."""
+    if not (bytecode and Path(bytecode).is_file()):
+        return False
+    return path.stat().st_mtime > max(Path(bytecode).stat().st_mtime, psutil.Process().create_time())
+
+
 def _as_loaded(path: Path, source: bytes) -> bytes:
     if path in _SOURCE_AT_IMPORT:
         return _SOURCE_AT_IMPORT[path]
     for module in filter(inspect.ismodule, list(sys.modules.values())):
         if (names := object.__getattribute__(module, "__dict__")).get("__file__") == str(path):  # wakes no lazy module
             if path not in _first_seen or _first_seen[path][0] is not names["__spec__"]:
-                _first_seen[path] = names["__spec__"], source
+                _first_seen[path] = names["__spec__"], b"" if _outdates(path, names.get("__cached__")) else source
             return _first_seen[path][1]
     return source
 
