@@ -21,6 +21,13 @@ def _checksum(path: Path) -> int:
     return checksum
 
 
+def _is_sound(path: Path) -> bool:
+    """torch would load a flipped bit. States from before 0.6 have no checksum: they end where their zip does."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 22, 0))
+        return file.read(4) == b"PK\x05\x06" or _checksum(path) == _SEALED
+
+
 class ResumeFile:
     """With no path, nothing is loaded or saved. In a run's folder, it vouches for the artefacts written so far."""
 
@@ -39,10 +46,10 @@ class ResumeFile:
         """`mapped` tensors on the CPU take no memory of their own, and hold on to the file."""
         if self.path is None or not self.path.exists():
             return None
-        if not self.path.is_file() or _checksum(self.path) != _SEALED:  # torch would load a flipped bit
+        if not self.path.is_file() or not _is_sound(self.path):
             raise DamagedStateError(f"{self.path} is damaged. Delete it to start again.")
         state, found = torch.load(self.path, map_location=device, weights_only=True, mmap=mapped), self._artefacts()
-        for name, checksum in state.pop("artefacts").items():
+        for name, checksum in state.pop("artefacts", {}).items():
             if name not in found or _checksum(found.pop(name)) != checksum:
                 raise DamagedStateError(f"{name} has changed since {self.path} was saved. Delete that to start again.")
         self._ahead = {name: file.stat().st_mtime_ns for name, file in found.items()}

@@ -1,6 +1,7 @@
 """From a profile to its tables: those it computes, and the committed `laptop` ones for what it cannot afford."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from viewaudit.audit.table_files import Table, table_texts
 from viewaudit.audit.tables import build_tables
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.zero123_plan import FID_OF
+from viewaudit.errors import UserError
 from viewaudit.files import remove_drafts, to_json, write_together, writing
 from viewaudit.runs.store import Run, RunStore, lock
 
@@ -105,6 +107,15 @@ def committed_table(name: str) -> Table:
     return _marked_as_committed(_committed_tables()[name])
 
 
+def _earlier_tables(folder: Path, manifest: Manifest, store: RunStore) -> dict[Path, str]:
+    """The files that the folder's present manifest gives, if that is another."""
+    with suppress(UserError):
+        if (earlier := read_manifest(folder / MANIFEST, store)).text() != manifest.text():
+            tables = build_tables(earlier).items()
+            return {path: text for name, table in tables for path, text in table_texts(folder / name, table).items()}
+    return {}
+
+
 def write_tables(folder: Path, manifest: Manifest) -> dict[str, Table]:
     tables = build_tables(manifest)
     texts = {folder / MANIFEST: manifest.text(), folder / EVALUATED: to_json(evaluated(manifest))}
@@ -134,4 +145,9 @@ def publish_tables(book: Workbook) -> dict[str, Table]:
     """Run whatever is still missing, then write `tables/<profile>/`."""
     manifest, folder = whole_manifest(book), book.out / "tables" / book.profile.name
     with writing(folder), lock(book.store.folder, "tables"):
-        return write_tables(folder, manifest)
+        earlier = _earlier_tables(folder, manifest, book.store) if (folder / MANIFEST).exists() else {}
+        tables = write_tables(folder, manifest)
+        for path, text in earlier.items():  # one that is no longer made would pass for a result of these runs
+            if path.stem not in tables and path.is_file() and path.read_bytes() == text.encode():
+                path.unlink()
+        return tables

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from viewaudit.cli import data, explain, reconstruct, report, run, score, splat, views
+from viewaudit.cli import data, explain, reconstruct, report, run, runs, score, splat, views
 from viewaudit.errors import NotebookError, UserError
 from viewaudit.startup import collect_rarely
 
@@ -22,6 +22,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(runs.app, name="runs")
 
 
 def main(arguments: list[str] | None = None) -> None:

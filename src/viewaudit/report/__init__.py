@@ -37,9 +37,6 @@ def _read(path: Path, out: Path) -> tuple[Manifest, bool]:
 def write_report(out: Path = Path(), profile: str | None = None) -> tuple[Path, str]:
     """Returns the file, and in words what it is about. With no finished profile, that is the committed `laptop`."""
     manifest, committed = _read(_find_manifest(require_folder(out, "output"), profile), out)
-    for run in manifest.runs.values():
-        if not run.values_match_hash():
-            raise UserError(f"The values in {run.folder} were changed after the run. Run the profile again.")
     subject = "the laptop runs that ship with viewaudit" if committed else f"the profile {manifest.profile}"
     write_text(out / REPORT, render(manifest, subject))
     return out / REPORT, subject

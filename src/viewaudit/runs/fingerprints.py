@@ -16,9 +16,8 @@ from viewaudit.runs.file_hashes import hash_json, hash_path, hash_subfolders
 
 PACKAGE = Path(__file__).parents[1]
 _SOURCE_AT_IMPORT = {path: path.read_bytes() for path in PACKAGE.rglob("*.py")}
-_first_seen: dict[
-    Path, tuple[object, bytes]
-] = {}  # of users' modules: the spec that each was loaded with, and its text
+# Of users' modules: the spec that each was loaded with, and its text.
+_first_seen: dict[Path, tuple[object, bytes]] = {}
 
 
 @dataclasses.dataclass(frozen=True)
