@@ -7,4 +7,5 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - --constraint constraints.txt
       - --editable .[dev]

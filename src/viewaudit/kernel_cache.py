@@ -7,8 +7,10 @@ The folder is still numba's choice: NUMBA_CACHE_DIR, or else `__pycache__`, or e
 
 import hashlib
 import inspect
+import os
 import pickle
 import re
+import stat
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +23,7 @@ from numba.core import caching, serialize
 from viewaudit.files import atomic_write
 
 PACKAGE = Path(__file__).parent
+_USER = os.getuid() if hasattr(os, "getuid") else None
 
 
 def _source_stamp(file: Path) -> bytes:
@@ -35,23 +38,32 @@ def _source_stamp(file: Path) -> bytes:
     return hashlib.sha256(b"".join([numba.__version__.encode(), *sorted(sources.values())])).digest()
 
 
+def _is_trusted(entry: os.stat_result) -> bool:
+    """An entry is code, and NUMBA_CACHE_DIR may be shared. So it must be as well guarded as this very file."""
+    source = Path(__file__).stat()
+    return entry.st_uid in (_USER, source.st_uid) and not entry.st_mode & ~source.st_mode & (
+        stat.S_IWGRP | stat.S_IWOTH
+    )
+
+
 class _Entries:
-    """One file for each signature and processor. It starts with a hash of the stamp and the rest of the file, so what
-    is stale or damaged is compiled again.
+    """One file for each user, signature and processor. It starts with a hash of the stamp and the rest of the file, so
+    what is stale or damaged is compiled again.
     """
 
     def __init__(self, stem: Path, stamp: bytes) -> None:
         self.stem, self.stamp = stem, stamp
 
     def _path(self, key: Any) -> Path:
-        return Path(f"{self.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+        return Path(f"{self.stem}.{hashlib.sha256(repr((_USER, key)).encode()).hexdigest()[:16]}.nbc")
 
     def _seal(self, code: bytes) -> bytes:
         return hashlib.sha256(self.stamp + code).digest()
 
     def load(self, key: Any) -> Any:
         try:
-            stored = self._path(key).read_bytes()
+            with self._path(key).open("rb") as file:
+                stored = file.read() if _is_trusted(os.fstat(file.fileno())) else b""
         except OSError:
             return None
         return pickle.loads(stored[32:]) if stored[:32] == self._seal(stored[32:]) else None
@@ -59,6 +71,7 @@ class _Entries:
     def save(self, key: Any, compiled: Any) -> None:
         code = serialize.dumps(compiled)
         with suppress(OSError), atomic_write(self._path(key)) as draft:  # a full disk need not stop the run
+            draft.touch(0o644)
             draft.write_bytes(self._seal(code) + code)
 
 

@@ -1,6 +1,7 @@
 """Finding pretrained networks: in a folder that the user chooses, or on their hub."""
 
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from viewaudit.errors import UnavailableError
+from viewaudit.files import atomic_write
 
 FOLDER_VARIABLE = "VIEWAUDIT_NETWORKS"
 VGG = "timm/vgg16.tv_in1k"
@@ -32,9 +34,9 @@ FID_INCEPTION = Checkpoint(
     ("weights-inception-2015-12-05-6726825d.pth",),  # torch-fidelity's name for the same file
 )
 ZERO123, VARIATIONS = "cvlab/zero123-weights", "lambdalabs/sd-image-variations-diffusers"
-# Of the files that are read. The last three are reckoned from their numbers of weights.
+# Of the files that are read. The last four are reckoned from their numbers of weights.
 GIGABYTES = {VGG: 0.55, DINOV2: 0.09, CLIP_BASE: 0.61, INCEPTION_TV: 0.1, FID_INCEPTION.name: 0.1}
-GIGABYTES |= {STABLE_DIFFUSION: 5.2, VARIATIONS: 5.0, ZERO123: 15.5}
+GIGABYTES |= {ALEXNET.name: 0.24, STABLE_DIFFUSION: 5.2, VARIATIONS: 5.0, ZERO123: 15.5}
 
 
 class MissingNetworkError(UnavailableError):
@@ -47,6 +49,7 @@ class MissingNetworkError(UnavailableError):
 
 
 _only_looking = ContextVar("only_looking", default=False)
+_copy_folder = ContextVar[Path | None]("copy_folder", default=None)
 
 
 def absence(find: Callable[[], object]) -> MissingNetworkError | None:
@@ -59,6 +62,22 @@ def absence(find: Callable[[], object]) -> MissingNetworkError | None:
     finally:
         _only_looking.reset(token)
     return None
+
+
+def fetch(find: Callable[[], object], folder: Path | None) -> None:
+    """Downloads what `find` needs. A `folder` gets copies, laid out as VIEWAUDIT_NETWORKS expects."""
+    token = _copy_folder.set(folder)
+    try:
+        find()
+    finally:
+        _copy_folder.reset(token)
+
+
+def _found(name: str, filename: str, path: Path) -> Path:
+    if (folder := _copy_folder.get()) and not (folder / name / filename).exists():
+        with atomic_write(folder / name / filename) as draft:
+            shutil.copyfile(path, draft)
+    return path
 
 
 def _chosen_file(name: str, filename: str) -> Path | None:
@@ -75,17 +94,19 @@ def _local_file(name: str, filename: str) -> Path | None:
 
 def hub_file(name: str, filename: str = "model.safetensors") -> Path:
     """A file of a Hugging Face model. A cached copy is used without asking the hub."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     if known := _local_file(name, filename):
-        return known
+        return _found(name, filename, known)
     missing = MissingNetworkError(name, filename, f"https://huggingface.co/{name}/resolve/main/{filename}")
     if _only_looking.get():
         raise missing
     try:
-        return Path(hf_hub_download(name, filename))
-    except OSError as error:
+        get_hf_file_metadata(hf_hub_url(name, filename))  # with no network, the download would retry before failing
+        path = Path(hf_hub_download(name, filename))
+    except Exception as error:  # the hub's HTTP library changes between releases, and its errors are no OSErrors
         raise missing from error
+    return _found(name, filename, path)
 
 
 def checkpoint_file(checkpoint: Checkpoint) -> Path:
@@ -97,7 +118,7 @@ def checkpoint_file(checkpoint: Checkpoint) -> Path:
     filename, cache = url.rsplit("/", 1)[1], Path(torch.hub.get_dir(), "checkpoints")
     for own in (filename, *other_names):
         if (path := _chosen_file(name, own) or cache / own).is_file():
-            return path
+            return _found(name, own, path)
     missing = MissingNetworkError(name, filename, url)
     if constants.HF_HUB_OFFLINE or _only_looking.get():
         raise missing
@@ -106,7 +127,7 @@ def checkpoint_file(checkpoint: Checkpoint) -> Path:
         torch.hub.download_url_to_file(url, str(cache / filename), hash_prefix=Path(filename).stem.rsplit("-", 1)[1])
     except (OSError, RuntimeError) as error:
         raise missing from error
-    return cache / filename
+    return _found(name, filename, cache / filename)
 
 
 def hub_weights(name: str, *filenames: str) -> Path:

@@ -4,8 +4,10 @@
 """
 
 import gc
+import hmac
 import os
 import pickle
+import secrets
 import signal
 import socket
 import subprocess
@@ -67,14 +69,14 @@ def _environment(rank: int, count: int, port: int) -> dict[str, str]:
 def launch(job: Callable[[Any], T], count: int, folder: Path) -> T:
     """Calls `job`, which must pickle, with each process's `Accelerator`, and returns what the first one gives.
 
-    Messages pass through hidden files in `folder`.
+    Outcomes come back through hidden files in `folder`. Others may be able to write there, so each is signed.
     """
     import torch
 
     gc.collect()
     torch.cuda.empty_cache()  # or the children could not use what this process has finished with
-    job_file, outcome_files = folder / ".job", [folder / f".outcome-{rank}" for rank in range(count)]
-    job_file.write_bytes(pickle.dumps(job))
+    key, outcome_files = secrets.token_bytes(), [folder / f".outcome-{rank}" for rank in range(count)]
+    orders = pickle.dumps((key, pickle.dumps(job)))
     # Left to bind for itself, the store would listen on every interface.
     listener = socket.create_server((LOOPBACK, 0))
     port = listener.getsockname()[1]
@@ -85,9 +87,12 @@ def launch(job: Callable[[Any], T], count: int, folder: Path) -> T:
     try:
         for rank, outcome in enumerate(outcome_files):
             outcome.unlink(missing_ok=True)
-            command = [sys.executable, "-P", "-m", __name__, str(job_file), str(outcome)]
+            command = [sys.executable, "-P", "-m", __name__, str(outcome)]
             children.append(subprocess.Popen(command, stdin=subprocess.PIPE, env=_environment(rank, count, port)))
-        return _first_outcome(children, outcome_files)
+        for pipe in filter(None, (child.stdin for child in children)):
+            pipe.write(orders)
+            pipe.flush()
+        return _first_outcome(children, outcome_files, key)
     finally:
         for child in children:
             child.kill()
@@ -95,7 +100,14 @@ def launch(job: Callable[[Any], T], count: int, folder: Path) -> T:
         del store
 
 
-def _first_outcome(children: list[subprocess.Popen[bytes]], files: list[Path]) -> Any:
+def _read_signed(file: Path, key: bytes) -> Any:
+    stored = file.read_bytes()
+    if not hmac.compare_digest(stored[:32], hmac.digest(key, stored[32:], "sha256")):
+        raise UserError(f"{file} was not written by this run, so it was not read. Run again to resume.")
+    return pickle.loads(stored[32:])
+
+
+def _first_outcome(children: list[subprocess.Popen[bytes]], files: list[Path], key: bytes) -> Any:
     """Once all have finished. The first failure is raised at once, since the others would wait for that process."""
     outcomes: dict[int, Any] = {}
     while len(outcomes) < len(children):
@@ -105,14 +117,14 @@ def _first_outcome(children: list[subprocess.Popen[bytes]], files: list[Path]) -
                 raise RuntimeError(f"Process {rank} ended with status {child.returncode}. Run again to resume.")
         for rank, file in enumerate(files):
             if rank not in outcomes and file.exists():
-                outcomes[rank] = pickle.loads(file.read_bytes())
+                outcomes[rank] = _read_signed(file, key)
                 if isinstance(outcomes[rank], Exception):
                     raise outcomes[rank]
     return outcomes[0]
 
 
 def _exit_with_parent() -> None:
-    """The parent never writes to this pipe, and the system closes it however the parent ends."""
+    """The parent writes no more to this pipe, and the system closes it however the parent ends."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 
@@ -135,22 +147,24 @@ def _accelerator() -> Any:
     return Accelerator(cpu=not on_gpu, device_placement=False, kwargs_handlers=[options])
 
 
-def _child(job_file: Path, outcome_file: Path) -> None:
+def _child(outcome_file: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    key, job = pickle.load(sys.stdin.buffer)
     watch = threading.Thread(target=_exit_with_parent, daemon=True)
     watch.start()
     try:
         accelerator = _accelerator()
-        outcome = pickle.loads(job_file.read_bytes())(accelerator)
+        outcome = pickle.loads(job)(accelerator)
     except UserError as error:
         outcome = error
     except Exception:
         outcome = RuntimeError(traceback.format_exc())
     sys.stdout.flush()
+    pickled = pickle.dumps(outcome)
     with atomic_write(outcome_file) as draft:
-        draft.write_bytes(pickle.dumps(outcome))
+        draft.write_bytes(hmac.digest(key, pickled, "sha256") + pickled)
     watch.join()  # leaving now would break the connections of the others
 
 
 if __name__ == "__main__":
-    _child(*map(Path, sys.argv[1:]))
+    _child(Path(sys.argv[1]))

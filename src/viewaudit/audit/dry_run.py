@@ -1,6 +1,5 @@
 """What `viewaudit run --dry-run` prints."""
 
-import shutil
 from collections.abc import Iterator
 
 from tabulate import tabulate
@@ -10,13 +9,8 @@ from viewaudit.audit.paper_scenes import BUNDLE, SPLITS
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.workload import workload
 from viewaudit.data.datasets import DATASETS
-from viewaudit.networks import FOLDER_VARIABLE, GIGABYTES, absence
-
-
-def _size(gigabytes: float | None) -> str:
-    if gigabytes is None:
-        return "size unknown"
-    return f"about {gigabytes:,.{int(gigabytes < 10)}f} GB" if gigabytes >= 1 else f"about {1000 * gigabytes:.0f} MB"
+from viewaudit.networks import FOLDER_VARIABLE, GIGABYTES
+from viewaudit.sizes import free_space, rough_size
 
 
 def _scenes(book: Workbook) -> Iterator[str]:
@@ -36,15 +30,16 @@ def _scenes(book: Workbook) -> Iterator[str]:
 def _missing(book: Workbook) -> Iterator[str]:
     if data := needs.missing_data(book):
         lines = (
-            f"- {own.name}, {_size(own.gigabytes)}. {own.how_to_get} To go without, {own.otherwise}." for own in data
+            f"- {own.name}, {rough_size(own.gigabytes)}. {own.how_to_get} To go without, {own.otherwise}."
+            for own in data
         )
         place = (
             f"Missing from {book.profile.data}. For another folder, pass `-p data DIR`, and fetch with `--data DIR`."
         )
         yield "\n".join([place, *lines])
-    if absent := dict.fromkeys(own.name for find in needs.network_finders(book) if (own := absence(find))):
-        lines = (f"- {name}, {_size(GIGABYTES.get(name))}" for name in absent)
-        offline = f"With no internet, copy each one's files to FOLDER/<its name>/, and set {FOLDER_VARIABLE}=FOLDER."
+    if absent := needs.missing_networks(book):
+        lines = (f"- {name}, {rough_size(GIGABYTES.get(name))}" for name in absent)
+        offline = f"With no internet, run `viewaudit doctor --fetch --to DIR` elsewhere, and set {FOLDER_VARIABLE}=DIR."
         yield "\n".join(["Networks that the run will download first:", *lines, offline])
     if not (data or absent):
         yield "Nothing is missing."
@@ -52,14 +47,10 @@ def _missing(book: Workbook) -> Iterator[str]:
 
 def _runs(book: Workbook) -> Iterator[str]:
     batches = workload(book)
-    rows = [(own.runs, own.what, _size(own.size / 1e9)) for own in batches]
-    total = sum(own.runs for own in batches), "in all", _size(sum(own.size for own in batches) / 1e9)
+    rows = [(own.runs, own.what, rough_size(own.size / 1e9)) for own in batches]
+    total = sum(own.runs for own in batches), "in all", rough_size(sum(own.size for own in batches) / 1e9)
     yield tabulate([*rows, total], ["runs", "", "disk"], intfmt=",")
-    existing = next(folder for folder in (book.out.absolute(), *book.out.absolute().parents) if folder.exists())
-    yield (
-        f"These are for an empty store, and the sizes are rough. {shutil.disk_usage(existing).free / 1e9:,.0f} GB is "
-        f"free in {existing}."
-    )
+    yield f"These are for an empty store, and the sizes are rough. {free_space(book.out)}."
 
 
 def describe_plan(book: Workbook) -> str:

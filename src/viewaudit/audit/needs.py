@@ -14,7 +14,7 @@ from viewaudit.data.clutter import CaptureSource
 from viewaudit.data.datasets import DATASETS
 from viewaudit.metrics.features import network_file
 from viewaudit.metrics.perceptual import trunk_file
-from viewaudit.networks import hub_file
+from viewaudit.networks import absence, hub_file
 from viewaudit.runs.profiles import DATASET_OF
 from viewaudit.spotless.extractors import EXTRACTORS
 from viewaudit.zero123.checkpoints import model_file
@@ -90,3 +90,7 @@ def network_finders(book: Workbook) -> list[Callable[[], object]]:
     for extractor in (EXTRACTORS[kind] for kind in dict.fromkeys(feature_kinds(book).values()) if kind != FILES):
         finders += [partial(hub_file, extractor.network, file) for file in extractor.files]
     return finders
+
+
+def missing_networks(book: Workbook) -> list[str]:
+    return list(dict.fromkeys(own.name for find in network_finders(book) if (own := absence(find))))

@@ -8,8 +8,10 @@ from viewaudit.audit.experiments.rivals import rival_pairs
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.point_clouds import find_shapes, read_shape
 from viewaudit.data.render_folders import LIST, RenderedObject, objaverse_split
+from viewaudit.devices import default_device
 from viewaudit.errors import UserError, choose
 from viewaudit.runs.profiles import Objects
+from viewaudit.splatting.renderer import compiled_gsplat
 from viewaudit.spotless.recipes import RECIPES
 from viewaudit.weight_files import require_none
 from viewaudit.zero123.checkpoints import model_config
@@ -66,6 +68,8 @@ def check_workbook(book: Workbook) -> None:
         names = "; ".join(f"{own.name} (or {own.otherwise})" for own in missing)
         raise UserError(f"{profile.data} lacks {names}. With --dry-run, this command says how to get each.")
     _check_spotless(book)
+    if "spotless" in profile.parts and not book.scheduler and default_device().type == "cuda":
+        compiled_gsplat()
     for fetch in needs.network_finders(book):
         fetch()
     if "zero123" in profile.parts:

@@ -25,7 +25,9 @@ from viewaudit.errors import UserError
 
 CHUNK = 2**20
 ENTRY_BYTES = 512  # charged for each member, so that endless empty files also reach the limit
+LONGEST_HEADER = 2**20  # bytes of a tar member's long name or attributes, which tarfile reads whole
 _LONGEST_LINK = 4096
+_HEADERS = tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK, tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE
 # zipfile raises RuntimeError for a password or an unknown compression.
 _DAMAGE = tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError, UnicodeError
 
@@ -69,6 +71,8 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
         # A zip's index has no CRC, and zipfile lets an entry with a damaged length swallow those after it.
         if info.header_offset < 0 or info.comment.startswith(b"PK\x01\x02"):
             raise zipfile.BadZipFile("its index is broken")
+        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # zipfile expands others unboundedly
+            raise UserError(f"{archive.filename} is refused: only zips with the usual compression, deflate, are read.")
         kind = "folder" if info.filename.endswith("/") else kinds.get(stat.S_IFMT(info.external_attr >> 16), "special")
         target = ""
         if kind == "link":
@@ -77,9 +81,17 @@ def _zip_members(archive: zipfile.ZipFile) -> Iterator[_Member]:
         yield _Member(info.filename, kind, info.file_size, partial(archive.open, info), target)
 
 
+class _BoundedHeader(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        """tarfile's hook for subclasses."""
+        if self.type in _HEADERS and not 0 <= self.size <= LONGEST_HEADER:
+            raise tarfile.ReadError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
 def _tar_members(stream: IO[bytes] | gzip.GzipFile) -> Iterator[_Member]:
     """In one pass, in constant memory."""
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
+    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedHeader) as archive:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile remembers every header
             kind: Kind = "file" if info.isfile() else "folder" if info.isdir() else "special"

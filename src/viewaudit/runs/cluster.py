@@ -27,7 +27,7 @@ def _connect(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise UserError("A scheduler needs Dask here and on every worker: pip install 'viewaudit[cluster]'.") from error
+        raise UserError("A scheduler needs Dask here and on every worker: pip install distributed.") from error
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
