@@ -24,8 +24,8 @@ class Lab:
     def __init__(self, process, url, token):
         self.process, self.url, self.headers = process, url, {"Authorization": f"token {token}"}
 
-    def ask(self, method, path, **body):
-        response = requests.request(method, self.url + path, headers=self.headers, json=body or None, timeout=120)
+    def ask(self, method, route, **body):
+        response = requests.request(method, self.url + route, headers=self.headers, json=body or None, timeout=120)
         response.raise_for_status()
         return response
 
