@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from clusters import dask_cluster, wait_for
@@ -65,6 +66,12 @@ def test_both_workers_work_one_run_at_a_time_and_nothing_is_computed_twice(clust
     for worker in workers:
         own = [event for who, event, _ in events(log) if who == worker]
         assert own == ["start", "end"] * (len(own) // 2)
+
+
+def test_connecting_to_a_scheduler_starts_no_server(cluster):
+    sockets = psutil.Process().net_connections()
+    assert {own.raddr.ip for own in sockets if own.raddr} >= {"127.0.0.1"}
+    assert [own.laddr for own in sockets if own.status == psutil.CONN_LISTEN] == []
 
 
 def test_a_failed_run_gives_its_message_and_spares_the_others(cluster, tmp_path):

@@ -66,6 +66,15 @@ def _environment(rank: int, count: int, port: int) -> dict[str, str]:
     return kept | {name: str(value) for name, value in own.items()}
 
 
+def _meeting_place() -> tuple[Any, int]:
+    """A store and its port. Left to bind for itself, it would listen on every interface."""
+    from torch.distributed import TCPStore
+
+    listener = socket.create_server((LOOPBACK, 0))
+    port = listener.getsockname()[1]
+    return TCPStore(LOOPBACK, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()), port
+
+
 def launch(job: Callable[[Any], T], count: int, folder: Path) -> T:
     """Calls `job`, which must pickle, with each process's `Accelerator`, and returns what the first one gives.
 
@@ -77,12 +86,7 @@ def launch(job: Callable[[Any], T], count: int, folder: Path) -> T:
     torch.cuda.empty_cache()  # or the children could not use what this process has finished with
     key, outcome_files = secrets.token_bytes(), [folder / f".outcome-{rank}" for rank in range(count)]
     orders = pickle.dumps((key, pickle.dumps(job)))
-    # Left to bind for itself, the store would listen on every interface.
-    listener = socket.create_server((LOOPBACK, 0))
-    port = listener.getsockname()[1]
-    store = torch.distributed.TCPStore(
-        LOOPBACK, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach()
-    )
+    store, port = _meeting_place() if count > 1 else (None, 0)
     children: list[subprocess.Popen[bytes]] = []
     try:
         for rank, outcome in enumerate(outcome_files):
