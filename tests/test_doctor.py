@@ -10,6 +10,7 @@ import torch
 from viewaudit import networks
 from viewaudit.audit import doctor, preflight
 from viewaudit.audit.workbook import open_workbook
+from viewaudit.data import backgrounds
 from viewaudit.errors import UserError
 from viewaudit.networks import DINOV2, FOLDER_VARIABLE, VGG
 
@@ -48,6 +49,7 @@ def test_it_says_what_is_missing_and_downloads_nothing_and_shows_no_token_or_hom
     assert row(output, VGG).startswith("missing, about 550 MB")
     assert all(row(output, name).startswith("not ready") for name in ("quick", "laptop", "paper"))
     assert DINOV2 in row(output, "splat")
+    assert row(output, backgrounds.NETWORK).startswith("missing")
     assert "pip install" in row(output, "background extra")
     assert row(output, FOLDER_VARIABLE) == f"{Path('~/mistyped')} (no such folder)"
     assert all(words in output for words in ("doctor --profile quick --fetch", "Google Scanned Objects"))

@@ -19,6 +19,7 @@ from viewaudit import __version__, networks
 from viewaudit.audit import needs
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.workload import workload
+from viewaudit.data import backgrounds
 from viewaudit.metrics.features import network_file
 from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.machine import hardware, library_versions
@@ -37,6 +38,7 @@ _NETWORKS: dict[str, tuple[Callable[[], object], str]] = {
     networks.ALEXNET.name: (partial(trunk_file, "alex"), "protocols with LPIPS-AlexNet"),
     networks.FID_INCEPTION.name: (partial(network_file, "inception"), "FID and KID"),
     networks.INCEPTION_TV: (partial(network_file, "inception-tv"), "the ignite protocol"),
+    backgrounds.NETWORK: (backgrounds.find_network, "removing a photo's background"),
 }
 
 
