@@ -10,9 +10,8 @@ import torch
 from viewaudit import networks
 from viewaudit.audit import doctor, preflight
 from viewaudit.audit.workbook import open_workbook
-from viewaudit.data import backgrounds
 from viewaudit.errors import UserError
-from viewaudit.networks import DINOV2, FOLDER_VARIABLE, VGG
+from viewaudit.networks import BIREFNET, DINOV2, FOLDER_VARIABLE, VGG
 
 TOKEN = "hf_" + "x" * 34
 
@@ -49,7 +48,7 @@ def test_it_says_what_is_missing_and_downloads_nothing_and_shows_no_token_or_hom
     assert row(output, VGG).startswith("missing, about 550 MB")
     assert all(row(output, name).startswith("not ready") for name in ("quick", "laptop", "paper"))
     assert DINOV2 in row(output, "splat")
-    assert row(output, backgrounds.NETWORK).startswith("missing")
+    assert row(output, BIREFNET).startswith("missing")
     assert "pip install" in row(output, "background extra")
     assert row(output, FOLDER_VARIABLE) == f"{Path('~/mistyped')} (no such folder)"
     assert all(words in output for words in ("doctor --profile quick --fetch", "Google Scanned Objects"))
@@ -67,6 +66,13 @@ def test_a_fetched_folder_is_all_that_an_offline_machine_needs(hub, tmp_path, mo
     monkeypatch.setenv(FOLDER_VARIABLE, str(folder))
     output = viewaudit("doctor", "--profile", "quick")[1]
     assert (row(output, "quick")[:6], row(output, "splat")) == ("ready:", "ready")
+
+
+def test_a_commands_network_is_fetched_by_name(hub, viewaudit):
+    assert "Did you mean" in viewaudit("doctor", "--fetch", "--network", BIREFNET[:-1])[2]
+    assert hub == []
+    assert viewaudit("doctor", "--profile", "quick", "--fetch", "--network", BIREFNET)[0] == 0
+    assert hub[-1] == f"{BIREFNET}/onnx/model.onnx"
 
 
 def test_with_no_network_the_missing_one_is_named_without_retrying(no_networks, monkeypatch, viewaudit):

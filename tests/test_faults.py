@@ -190,6 +190,17 @@ def test_tables_change_together_or_not_at_all(manifest, tmp_path):
     assert contents(tmp_path) == before
 
 
+def test_a_table_that_is_no_longer_made_goes_unless_the_user_has_edited_it(manifest, tmp_path, monkeypatch):
+    shutil.copytree(TESTS / "fixtures" / "runs_0.1.0", tmp_path / "results")
+    book, folder = open_workbook("quick", tmp_path), tmp_path / "tables" / "quick"
+    monkeypatch.setattr(publishing, "whole_manifest", lambda _: replace(manifest, studies=["masks"]))
+    before = publishing.publish_tables(book)
+    (folder / "spotless_study_masks.md").write_text("mine")
+    monkeypatch.setattr(publishing, "whole_manifest", lambda _: manifest)
+    assert "spotless_study_masks" in before.keys() - publishing.publish_tables(book).keys()
+    assert [path.name for path in folder.glob("spotless_study_masks.*")] == ["spotless_study_masks.md"]
+
+
 def test_no_manifest_stands_beside_a_mixture(tmp_path, monkeypatch):
     paths, rename, seen = [tmp_path / name for name in (MANIFEST, "a", "b")], Path.replace, []
     write_together(dict.fromkeys(paths, "old"))
@@ -267,6 +278,12 @@ def test_an_artefact_replaced_by_a_link_is_computed_again_and_the_target_is_left
     steps.symlink_to(tmp_path / "mine")
     assert store.run(count, Counting()).is_whole()
     assert contents(tmp_path / "mine") == {Path("notes.txt"): b"mine"}
+
+
+def test_a_state_saved_without_a_checksum_still_opens(tmp_path):
+    with (tmp_path / RESUME).open("wb") as file:
+        torch.save({"step": 7}, file)
+    assert ResumeFile(tmp_path / RESUME).load(CPU) == {"step": 7}
 
 
 def test_no_flipped_bit_or_truncation_of_a_state_is_loaded(tmp_path):

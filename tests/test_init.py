@@ -1,13 +1,14 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
 import requests
 from lab_server import jupyterlab, with_a_stray_kernel
 
-from viewaudit.runs.notebooks import find_notebooks
+from viewaudit.runs.notebooks import edited_copy, find_notebooks
 
 BUNDLED = find_notebooks([])
 NAME = "01_cameras.ipynb"
@@ -56,11 +57,12 @@ def test_no_link_in_a_copy_is_broken(edited):
     assert links <= {path.name for path in edited.iterdir()}
 
 
-def test_run_takes_the_named_copy_and_this_interpreter_and_stays_on_loopback(edited, tmp_path, monkeypatch, viewaudit):
+def test_run_takes_the_edited_copy_and_this_interpreter_and_stays_on_loopback(edited, tmp_path, monkeypatch, viewaudit):
     for name, value in with_a_stray_kernel({}, tmp_path).items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(edited)
-    assert viewaudit("run", NAME)[0] == 0
+    assert viewaudit("run", "01")[0] == 0
+    assert [edited_copy(path) for path in BUNDLED[:3]] == [BUNDLED[0], Path(NAME), BUNDLED[2]]
     assert nbformat.read(edited / "results" / "notebooks" / "quick" / NAME, 4).cells[-1].outputs[0].text == HERE
 
 

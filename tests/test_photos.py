@@ -9,9 +9,9 @@ import pytest
 from capped_python import printed_under_cap
 from PIL import Image, ImageDraw
 
-from viewaudit.data.backgrounds import NETWORK
 from viewaudit.data.photos import BRIGHTEST, OBJECT_SHARE, frame_photo
 from viewaudit.errors import UserError
+from viewaudit.networks import BIREFNET
 
 RED = (200, 0, 0)
 
@@ -46,7 +46,7 @@ def network_file(no_networks, tmp_path, monkeypatch):
     """In the real network's place: one 1×1 Conv, made with onnx.helper, whose logit is 10 (red - green - 1)."""
     monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     pytest.importorskip("onnxruntime")
-    (file := tmp_path / "networks" / NETWORK / "onnx" / "model.onnx").parent.mkdir(parents=True)
+    (file := tmp_path / "networks" / BIREFNET / "onnx" / "model.onnx").parent.mkdir(parents=True)
     monkeypatch.setenv("VIEWAUDIT_NETWORKS", str(tmp_path / "networks"))
     return shutil.copy(Path(__file__).parent / "fixtures" / "redness.onnx", file)
 
@@ -109,7 +109,7 @@ def test_without_the_extra_a_background_gives_a_message_that_names_it(framed, mo
     white_on_grey = disc_on((215, 215, 215))
     white_on_grey.paste("white", (60, 40, 110, 160))
     for image in (disc_on(lawn()), with_border(disc_on(lawn())), white_on_grey):
-        with pytest.raises(UserError, match=r"photo\.png has a background.*viewaudit\[background\]"):
+        with pytest.raises(UserError, match=r"photo\.png has a background.*background extra"):
             framed(image)
 
 
@@ -132,4 +132,4 @@ def test_a_photo_with_a_background_becomes_a_mesh_in_one_command(network_file, t
     network_file.write_bytes(b"junk")
     assert "Cannot load the network" in viewaudit(*arguments)[2]
     network_file.unlink()
-    assert f"The network {NETWORK} is not on this machine" in viewaudit(*arguments)[2]
+    assert f"The network {BIREFNET} is not on this machine" in viewaudit(*arguments)[2]

@@ -20,6 +20,7 @@ from viewaudit.audit import needs
 from viewaudit.audit.workbook import Workbook
 from viewaudit.audit.workload import workload
 from viewaudit.data import backgrounds
+from viewaudit.errors import choose
 from viewaudit.metrics.features import network_file
 from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.runs.machine import hardware, library_versions
@@ -38,12 +39,13 @@ _NETWORKS: dict[str, tuple[Callable[[], object], str]] = {
     networks.ALEXNET.name: (partial(trunk_file, "alex"), "protocols with LPIPS-AlexNet"),
     networks.FID_INCEPTION.name: (partial(network_file, "inception"), "FID and KID"),
     networks.INCEPTION_TV: (partial(network_file, "inception-tv"), "the ignite protocol"),
-    backgrounds.NETWORK: (backgrounds.find_network, "removing a photo's background"),
+    networks.BIREFNET: (backgrounds.find_network, "removing a photo's background"),
 }
 
 
-def fetch_networks(profile: str, folder: Path | None) -> None:
-    for find in needs.network_finders(Workbook(load_profile(profile), Path())):
+def fetch_networks(profile: str, others: Sequence[str], folder: Path | None) -> None:
+    finders = [choose("network", name, _NETWORKS)[0] for name in others]
+    for find in needs.network_finders(Workbook(load_profile(profile), Path())) + finders:
         networks.fetch(find, folder)
 
 
@@ -94,7 +96,7 @@ def _state(lacks: Sequence[str]) -> str:
 
 def _commands() -> Iterator[tuple[str, str]]:
     absent = [name for name in (networks.VGG, networks.DINOV2) if networks.absence(_NETWORKS[name][0])]
-    yield "init, lab, report, protocols, data", "ready"
+    yield "init, lab, report, protocols, data, runs", "ready"
     yield "views, reconstruct, mesh, score-mesh", "ready"
     yield "score, explain, rank", "ready, but for metrics whose network is missing above"
     yield "splat", _state([*absent, *_splatting_lacks()])

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from viewaudit.cli import data, explain, reconstruct, report, run, runs, score, splat, views
+from viewaudit.cli import data, doctor, explain, init, reconstruct, report, run, runs, score, splat, views
 from viewaudit.errors import NotebookError, UserError
 from viewaudit.startup import collect_rarely
 
@@ -16,7 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command(cls=run.PairedOptionCommand)(run.run)
+app.command(context_settings=init.PASS_ON)(init.lab)
 for command in (
+    *(init.init, doctor.doctor),
     *(report.report, score.score, score.score_mesh, explain.explain, score.rank, score.protocols),
     *(views.views, reconstruct.reconstruct, reconstruct.mesh, splat.splat),
 ):

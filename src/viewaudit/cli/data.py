@@ -1,4 +1,4 @@
-"""`viewaudit data list` and `viewaudit data fetch`."""
+"""`viewaudit data`, with its `list` and `fetch`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,18 +9,16 @@ from viewaudit.cli.output import tell
 from viewaudit.cli.render import render
 from viewaudit.data.datasets import DATASETS, Archive
 from viewaudit.errors import UserError, choose
+from viewaudit.sizes import rough_size
 
-app = typer.Typer(help="List and download the papers' datasets.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Get the papers' datasets, or prepare yours.", no_args_is_help=True, rich_markup_mode=None)
 
 Data = Annotated[Path, typer.Option(help="The folder that holds a sub-folder for each dataset.")]
 
 
-def _size(gigabytes: float | None) -> str:
-    return "size not known" if gigabytes is None else f"about {gigabytes:g} GB"
-
-
 def _describe(archive: Archive) -> str:
-    return f"{archive.url} ({_size(archive.gigabytes)}; {'checksum known' if archive.sha256 else 'no checksum known'})"
+    checksum = "checksum known" if archive.sha256 else "no checksum known"
+    return f"{archive.url} ({rough_size(archive.gigabytes)}; {checksum})"
 
 
 @app.command("list")
@@ -32,7 +30,7 @@ def list_datasets(data: Data = Path("data")) -> None:
             ("For", dataset.purpose),
             ("Folder", f"{data / dataset.name} ({'there' if dataset.is_in(data) else 'missing'})"),
             *(("Download", line) for line in [*map(_describe, dataset.archives)] or ["by hand; no checksum known"]),
-            ("Unpacked", _size(dataset.gigabytes) + limit),
+            ("Unpacked", rough_size(dataset.gigabytes) + limit),
             ("Credit", dataset.credit),
             ("Terms", dataset.terms),
             ("To get it", dataset.how_to_get),

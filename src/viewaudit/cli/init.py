@@ -20,8 +20,8 @@ def init(folder: Annotated[Path, typer.Argument(help="It is made if it is not th
         print(f"Already there, and left as they are: {', '.join(path.name for path in kept)}.")
     print(
         "\nNext, in that folder:\n"
-        "  viewaudit lab                       opens them in JupyterLab\n"
-        "  viewaudit run 00_start_here.ipynb   runs your copy. A bare number or name runs the original"
+        "  viewaudit lab   opens them in JupyterLab\n"
+        "  viewaudit run   runs them in order, with your edits"
     )
 
 

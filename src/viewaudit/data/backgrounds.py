@@ -7,15 +7,11 @@ import numpy as np
 from PIL import Image
 
 from viewaudit.errors import UserError
-from viewaudit.networks import hub_file
-
-EXTRA = "viewaudit[background]"
-# rembg's "birefnet-general-lite", under the MIT licence. Its default model is not free for commercial use.
-NETWORK = "onnx-community/BiRefNet_lite-ONNX"
+from viewaudit.networks import BIREFNET, hub_file
 
 
 def find_network() -> Path:
-    return hub_file(NETWORK, "onnx/model.onnx")
+    return hub_file(BIREFNET, "onnx/model.onnx")
 
 
 def object_mask(photo: Image.Image, path: Path) -> np.ndarray:
@@ -26,7 +22,7 @@ def object_mask(photo: Image.Image, path: Path) -> np.ndarray:
         from rembg.sessions.birefnet_general_lite import BiRefNetSessionGeneralLite
     except ImportError as error:
         raise UserError(
-            f'{path} has a background. To have it removed, run: pip install "{EXTRA}". '
+            f'{path} has a background. To have it removed, install the background extra: pip install "rembg[cpu]". '
             "Or cut the object out yourself, onto transparency or plain white."
         ) from error
     network = find_network()

@@ -15,7 +15,7 @@ from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
-from viewaudit.files import NO_ROOM, NoRoomError, no_room, replace_durably, writing
+from viewaudit.files import NO_ROOM, NoRoomError, no_room, read_json, replace_durably, writing
 from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.kernels import Kernel
@@ -24,6 +24,7 @@ from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 _RUNNER_PARAMETERS = ("profile", "out", "overrides")
+_INJECTED = "injected-parameters"
 _UNFINISHED = ".unfinished"
 
 
@@ -45,6 +46,22 @@ def find_notebooks(names: Sequence[str]) -> list[Path]:
         raise unknown_name("notebook", name, bundled)
 
     return [find(name) for name in names] or list(bundled.values())
+
+
+def edited_copy(notebook: Path) -> Path:
+    """In place of a bundled notebook, its copy in this folder if that differs, as after `viewaudit init`."""
+    copy = Path(notebook.name)
+    edited = notebook.parent == NOTEBOOKS and copy.is_file() and _sources(copy) != _sources(notebook)
+    return copy if edited else notebook
+
+
+def _sources(notebook: Path) -> list[str]:
+    """Without the outputs, or the parameters that papermill adds."""
+    try:
+        cells = read_json(notebook)["cells"]
+        return ["".join(own["source"]) for own in cells if _INJECTED not in own["metadata"].get("tags", ())]
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{notebook} is not a notebook.") from error
 
 
 def _own_defaults(notebook: Path) -> dict[str, Any]:
@@ -91,7 +108,8 @@ def notebook_parameters(
 def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, kernel: Kernel) -> None:
     """Each with its parameters, and into a copy in the folder `executed`."""
     for number, (path, own) in enumerate(plan.items(), start=1):
-        label, started = f"[{number}/{len(plan)}] {path.stem}", time.monotonic()
+        label = f"[{number}/{len(plan)}] {path.stem if path.parent == NOTEBOOKS else path}"
+        started = time.monotonic()
         with writing(executed / path.name), FileLock(executed / _UNFINISHED / f"{path.stem}.lock"):
             _execute(path, executed / path.name, own, label, kernel.cleared(shared=path.parent == NOTEBOOKS))
         print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)
