@@ -1,18 +1,18 @@
 """Images at the precision that they were saved in, for scoring: 16 bits and floats are kept."""
 
 import hashlib
-import io
 import logging
+import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import ExifTags, Image
+from PIL import Image
 
+from viewaudit.data.images import decoded, image_file, require_within_limit, undecoded
 from viewaudit.errors import UserError
 
-MAX_PIXELS = 80_000_000
 OVERSHOOT = 0.25  # renders pass black and white here and there. Floats on another scale do so widely
 
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of harmless colour profiles
@@ -20,7 +20,7 @@ logging.getLogger("imagecodecs").setLevel(logging.ERROR)  # libpng warns of harm
 
 class ImageFile(NamedTuple):
     pixels: np.ndarray  # upright, as `canonical` gives them
-    orientation: int  # EXIF's: 1 is upright, 2 to 4 are mirrored or upside down, and 5 to 8 are on their side
+    orientation: int  # the EXIF tag that was applied
     sha256: str
 
 
@@ -29,9 +29,23 @@ def _whole_levels(image: np.ndarray) -> bool:
     return bool(np.abs(levels - levels.round().clip(0, 255)).max() < 1e-4)
 
 
+def as_array(pixels: ArrayLike) -> np.ndarray:
+    """Of a Pillow image, its colours: NumPy alone would take a palette's indices, and CMYK's black for alpha."""
+    if isinstance(pixels, Image.Image):
+        if pixels.mode == "I":  # as Pillow holds 16-bit grey
+            return _sixteen_bits(np.asarray(pixels))
+        if pixels.mode[0] not in "IF" and (pixels.mode != "RGB" or pixels.has_transparency_data):
+            return np.asarray(pixels.convert("RGBA"))
+    return np.asarray(pixels)
+
+
+def _sixteen_bits(array: np.ndarray) -> np.ndarray:
+    return array.astype(np.uint16) if array.dtype == np.int32 and array.min() >= 0 and array.max() < 2**16 else array
+
+
 def canonical(pixels: ArrayLike, name: object) -> np.ndarray:
     """[H, W, 3], or 4 if anything is transparent. uint8 if that loses nothing, and else float32 with white at 1."""
-    image = np.asarray(pixels)
+    image = as_array(pixels)
     if image.ndim not in (2, 3) or np.atleast_3d(image).shape[2] > 4 or not image.size:
         raise UserError(f"{name} must be an image [H, W] or [H, W, 1 to 4 channels], not {list(image.shape)}.")
     image = np.atleast_3d(image)
@@ -52,36 +66,47 @@ def canonical(pixels: ArrayLike, name: object) -> np.ndarray:
     return np.ascontiguousarray(image)
 
 
-def _within_limit(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"it has {width}×{height} pixels, and the limit is {MAX_PIXELS:,}")
+def _require_one_frame(path: Path, several: bool) -> None:
+    if several:
+        raise UserError(f"{path} holds several frames, and only one would be scored. Save each as a file of its own.")
 
 
-def _decode(path: Path, content: bytes) -> tuple[np.ndarray, int]:
-    """Pillow would cut colour down to 8 bits, so it decodes only the formats that have no more."""
-    if path.suffix.lower() == ".npy":
-        array = np.load(io.BytesIO(content), allow_pickle=False)
-        _within_limit(*np.atleast_2d(array).shape[:2])
-        return array, 1
-    if path.suffix.lower() in (".tif", ".tiff"):
-        import tifffile
+def _deep_tiff(path: Path, file: BinaryIO) -> tuple[np.ndarray, int] | None:
+    """None unless it holds grey or RGB at 16 bits or more."""
+    import tifffile
 
-        page = tifffile.TiffFile(io.BytesIO(content)).pages.first
-        if page.bitspersample > 8:
-            _within_limit(page.imagelength, page.imagewidth)
-            array = page.asarray()
-            if array.dtype == np.int32 and array.min() >= 0 and array.max() < 2**16:  # as Pillow saves 16-bit grey
-                array = array.astype(np.uint16)
-            return np.moveaxis(array, 0, 2) if page.axes == "SYX" else array, int(page.tags.valueof("Orientation", 1))
-    image = Image.open(io.BytesIO(content))
-    _within_limit(image.height, image.width)
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        require_within_limit(max(page.imagelength * page.imagewidth, page.size / 4, math.prod(page.chunks) / 4))
+        _require_one_frame(path, tiff.series[0].size > page.size)
+        if page.bitspersample < 16 or page.photometric not in (1, 2):
+            return None
+        array = _sixteen_bits(np.moveaxis(page.asarray(), 0, 2) if page.axes == "SYX" else page.asarray())
+        if page.extrasamples == (tifffile.EXTRASAMPLE.ASSOCALPHA,):  # colour is stored times alpha
+            array = np.divide(array, 65535 if array.dtype == np.uint16 else 1, dtype=np.float32)
+            array[..., :-1] /= np.where(array[..., -1:] > 0, array[..., -1:], 1)
+        return array, int(page.tags.valueof("Orientation", 1))
+
+
+def _decode(path: Path, file: BinaryIO) -> tuple[np.ndarray, int]:
+    """As stored, and the orientation. Pillow would cut colour down to 8 bits, so PNG and TIFF have other decoders."""
+    start = file.read(6)
+    file.seek(0)
+    if start == np.lib.format.MAGIC_PREFIX:
+        array = np.load(path, mmap_mode="r")  # a header that claims more than the file holds fails here
+        require_within_limit(max(math.prod(array.shape[:2]), array.size / 4))
+        return np.array(array), 1
+    if start[:2] in (b"II", b"MM") and (deep := _deep_tiff(path, file)):
+        return deep
+    image, header = undecoded(file)
+    # A phone's further pictures are previews, depth and gain maps.
+    _require_one_frame(path, image.format not in ("MPO", "HEIF", "TIFF") and getattr(image, "is_animated", False))
     if image.format == "PNG":
         from imagecodecs import png_decode
 
-        # The PNG class would decode the whole image to look for a tag after it.
-        return png_decode(content), Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-    array = np.asarray(image if image.mode == "RGB" else image.convert("RGBA"))
-    return array, image.getexif().get(ExifTags.Base.Orientation, 1)
+        file.seek(0)
+        return png_decode(file.read()), header.orientation
+    return as_array(decoded(image, header.orientation, upright=False)), header.orientation
 
 
 def _upright(image: np.ndarray, orientation: int) -> np.ndarray:
@@ -90,12 +115,8 @@ def _upright(image: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def read_exactly(path: Path) -> ImageFile:
-    content = path.read_bytes()
-    try:
-        pixels, orientation = _decode(path, content)
-    except Image.UnidentifiedImageError as error:
-        raise UserError(f"Cannot read the image {path}: it is empty, damaged or not an image.") from error
-    except Exception as error:  # each decoder fails in its own way
-        raise UserError(f"Cannot read the image {path}: {error}") from error
-    upright = np.ascontiguousarray(_upright(canonical(pixels, path), orientation))
-    return ImageFile(upright, orientation, hashlib.sha256(content).hexdigest())
+    with image_file(path) as file:
+        pixels, orientation = _decode(path, file)
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+    return ImageFile(np.ascontiguousarray(_upright(canonical(pixels, path), orientation)), orientation, digest)

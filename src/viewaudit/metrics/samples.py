@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from viewaudit.data.exact_images import canonical
+from viewaudit.data.exact_images import as_array, canonical
 from viewaudit.errors import UserError
 from viewaudit.threads import ordered_map
 
@@ -45,5 +45,5 @@ def array_samples(rows: Iterable[Sequence[ArrayLike]]) -> Iterator[Sample]:
         return make_sample(str(index), images, labels, [hashlib.sha256(image.data).hexdigest() for image in images])
 
     # Rows are read ahead, and a stream may draw each into the same buffer.
-    own = rows if isinstance(rows, Sequence | np.ndarray) else ([np.asarray(one).copy() for one in row] for row in rows)
+    own = rows if isinstance(rows, Sequence | np.ndarray) else ([as_array(one).copy() for one in row] for row in rows)
     return ordered_map(sample, enumerate(own))
