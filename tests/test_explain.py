@@ -100,7 +100,8 @@ def test_a_waterfall_adds_up_and_is_drawn(folders, viewaudit, tmp_path):
     ("arguments", "message"),
     [
         ((), "either --value"),
-        (("--value", "0,877"), "must be a number"),
+        (("--value", "25,413"), "25413 or 25.413"),
+        (("--value", "0,877", "--tolerance", "1 %"), "tolerance cannot be"),
         (("--value", "1", "--plot", "a.png"), "--between"),
         (("--between", "3dgs", "gsplats"), "Did you mean 'gsplat'?"),
         (("--value", "1", "--align", "icp"), "choice for images"),

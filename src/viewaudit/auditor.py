@@ -6,10 +6,9 @@ that choice in every protocol, as `size="prediction"` or `align="icp"` do, and t
 """
 
 import logging
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from viewaudit.errors import UserError, unknown_name
@@ -25,6 +24,7 @@ from viewaudit.metrics.samples import array_samples
 from viewaudit.metrics.scores import Score, require_values, wanted_cells
 from viewaudit.metrics.scoring import score_cells
 from viewaudit.metrics.shape_protocols import SHAPE_METRICS, SHAPE_PROTOCOLS, shape_family
+from viewaudit.typed_values import typed_path
 
 Metrics = str | Iterable[str] | None  # a list, or names between commas. None: the usual ones
 _log = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ class _Job:
         return [cell for cell in cells if cell[1] in PAIR_METRICS] or cells  # distances between sets only on request
 
     def run(self, cells: Sequence[Any], brief: bool) -> list[list[Score]]:
-        paths = [Path(source) for source in self.sources if isinstance(source, str | PathLike)]
+        paths = [typed_path(os.fspath(source)) for source in self.sources if isinstance(source, str | os.PathLike)]
         if 0 < len(paths) < len(self.sources):
             raise UserError("Give the predictions and the references both as paths, or both as data.")
         if self.of_shapes:

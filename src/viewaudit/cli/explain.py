@@ -18,6 +18,7 @@ from viewaudit.cli.scoring_options import (
     require_apart,
 )
 from viewaudit.errors import UserError, choose
+from viewaudit.typed_values import number_of
 
 if TYPE_CHECKING:
     from viewaudit.metrics.explaining import Explanation, Waterfall
@@ -59,7 +60,7 @@ def explain(
     references: Path,
     metric: Annotated[str, typer.Option(help="Of images, such as ssim, or of shapes, such as chamfer.")],
     value: Annotated[str | None, typer.Option(help="As it was printed: its last digit sets the tolerance.")] = None,
-    tolerance: Annotated[float | None, typer.Option(help="How far a match may be from the value.")] = None,
+    tolerance: Annotated[str | None, typer.Option(help="How far a match may be from the value.")] = None,
     protocol: Protocols = "all",
     between: Annotated[
         tuple[str, str] | None, typer.Option(metavar="A B", help="Split the gap between these two protocols instead.")
@@ -92,7 +93,8 @@ def explain(
         align=align,
     )
     if between is None:
-        found = auditor.explain(predictions, references, metric, str(value), protocol, tolerance, **options)
+        margin = None if tolerance is None else float(number_of("The tolerance", tolerance))
+        found = auditor.explain(predictions, references, metric, str(value), protocol, margin, **options)
         _print_explanation(found, as_json)
         return
     gap = auditor.waterfall(predictions, references, metric, *between, **options)

@@ -29,7 +29,7 @@ def _whole_levels(image: np.ndarray) -> bool:
     return bool(np.abs(levels - levels.round().clip(0, 255)).max() < 1e-4)
 
 
-def as_array(pixels: ArrayLike) -> np.ndarray:
+def as_array(pixels: ArrayLike | Image.Image) -> np.ndarray:
     """Of a Pillow image, its colours: NumPy alone would take a palette's indices, and CMYK's black for alpha."""
     if isinstance(pixels, Image.Image):
         if pixels.mode == "I":  # as Pillow holds 16-bit grey
@@ -118,5 +118,5 @@ def read_exactly(path: Path) -> ImageFile:
     with image_file(path) as file:
         pixels, orientation = _decode(path, file)
         file.seek(0)
-        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     return ImageFile(np.ascontiguousarray(_upright(canonical(pixels, path), orientation)), orientation, digest)

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
 from viewaudit.errors import UserError, require_positive
 from viewaudit.metrics.records import Protocol, spoken
 from viewaudit.metrics.scores import Score, require_values
 from viewaudit.metrics.variations import variations
+from viewaudit.typed_values import number_of
 
 Scorer = Callable[[list[Any]], list[Score]]  # one metric of one set of predictions, under each of these protocols
 
@@ -74,12 +74,7 @@ class Explanation:
 
 def printed_value(printed: str | float) -> tuple[float, float]:
     """The value, and half a unit of its last digit. Only text keeps a trailing zero."""
-    try:
-        number = Decimal(str(printed).strip())
-    except InvalidOperation as error:
-        raise UserError(f"The value must be a number such as 0.877, not {printed!r}.") from error
-    if not (number.is_finite() and abs(number.adjusted()) < 100):
-        raise UserError(f"The value must be finite and of a usual size, not {printed}.")
+    number = number_of("The value", str(printed))
     return float(number), 0.5 * 10.0 ** int(number.as_tuple().exponent)
 
 

@@ -57,7 +57,7 @@ def input_hashes(names: Sequence[str], digests: Sequence[Sequence[str]]) -> list
 def named_hashes(rows: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """The inputs' hashes in rows of scores. A ranking's predictions go by their method."""
     return {
-        row.get("method", kind) if kind == "predictions" else kind: digest
+        f"{row['method']}'s predictions" if kind == "predictions" and "method" in row else kind: digest
         for row in rows
         for kind, digest in row.get("inputs", {}).items()
     }

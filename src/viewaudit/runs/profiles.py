@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 from pydantic_core.core_schema import ValidationInfo
 
 from viewaudit.errors import UserError, choose, require_folder, unknown_name
 from viewaudit.runs.file_hashes import hash_json
-from viewaudit.yaml_files import read_yaml
+from viewaudit.typed_values import typed_path, with_numbers
+from viewaudit.yaml_files import Key, place_of, read_yaml, refusal
 
 
 def _located(name: Any, info: ValidationInfo) -> Path:
-    return (Path(info.context or ".") / Path(str(name)).expanduser()).resolve()
+    if name is None or name == "":  # it would mean the current folder
+        raise UserError("Name a folder.")
+    return typed_path(name, info.context or Path()).resolve()
 
 
 def _existing_folder(name: Any, info: ValidationInfo) -> Path:
@@ -29,6 +32,11 @@ Studies = Annotated[tuple[str, ...] | None, _ONE_OR_MANY]  # None: all
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        return with_numbers(value, cls.model_fields[str(info.field_name)].annotation)
 
 
 class Objects(_Section):
@@ -154,34 +162,41 @@ DATASET_OF = {"objects": "gso", "scenes": "rtmv", "finetuning": "objaverse"}  # 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+        dotted = Key.at(f"{prefix}{key}", place_of(key))
+        own: dict[str, Any] = _flatten(value, f"{dotted}.") if isinstance(value, Mapping) else {dotted: value}
+        if repeated := [name for name in own if name in flat]:
+            raise UserError(f"{place_of(repeated[0])}the key {repeated[0]!r} appears twice.")
+        flat |= own
     return flat
 
 
-PROFILE_KEYS = [key for key in _flatten(Profile().model_dump()) if key != "name"]
+PROFILE_KEYS = [str(key) for key in _flatten(Profile().model_dump()) if key != "name"]
 
 
 def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) -> Profile:
-    settings = profile.model_dump()
-    for key, value in _flatten(overrides).items():
+    settings, given = profile.model_dump(), _flatten(overrides)
+    for key, value in given.items():
         if value is None and isinstance(settings.get(key), dict):  # a section whose keys are commented out
             continue
-        if key in ("model", "base_model") and ((path := folder / str(value)).is_file() or (path / "unet").is_dir()):
+        if key in ("model", "base_model") and (
+            (path := typed_path(value, folder)).is_file() or (path / "unet").is_dir()
+        ):
             value = str(path.absolute())  # following a link into the hub's cache would lose the suffix
         if key not in PROFILE_KEYS:
-            raise unknown_name("profile key", key, PROFILE_KEYS)
+            raise UserError(f"{place_of(key)}{unknown_name('profile key', key, PROFILE_KEYS)}")
         section, _, field = key.rpartition(".")
         (settings[section] if section else settings)[field] = value
     try:
         return Profile.model_validate(settings, context=folder)
     except ValidationError as error:
         first = error.errors()[0]
-        key = ".".join(map(str, first["loc"][:2]))
-        raise UserError(f"{key} cannot be {first['input']!r}: {first['msg'].removeprefix('Value error, ')}") from error
+        at = ".".join(map(str, first["loc"]))
+        key = next((own for own in given if f"{at}.".startswith(f"{own}.")), at)
+        raise refusal(key, given.get(key, first["input"]), first["msg"]) from error
 
 
 def _read_profile_file(path: Path) -> Profile:
-    settings = read_yaml(path) or {}
+    settings = read_yaml(path)
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as `base: quick`.")
     return _overridden(choose("base profile", str(settings.pop("base", "quick")), PROFILES), settings, path.parent)
@@ -202,7 +217,7 @@ def _papers_folders(profile: Profile) -> dict[str, Any]:
 
 def load_profile(name: str | Path = "quick", overrides: Mapping[str, Any] | None = None) -> Profile:
     """A built-in profile or a YAML file, with overrides by dotted key, such as {"splatting.steps": 500}."""
-    path = Path(name)
+    path = typed_path(name)
     if path.is_file():
         base = _read_profile_file(path)
     elif path.suffix:
