@@ -150,6 +150,15 @@ def test_lpips_alex_is_the_librarys_on_a_random_trunk(tmp_path):
     assert Lpips("alex", tmp_path / "alexnet.pth")([first], second)[:, 0] == pytest.approx(expected, rel=1e-4)
 
 
+def test_replaced_weights_are_loaded_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(perceptual, "trunk_file", lambda _: tmp_path / "alexnet.pth")
+    trunk, loaded = torchvision.models.AlexNet(1).features.state_dict(prefix="features."), []
+    for _ in range(2):
+        torch.save(trunk, tmp_path / "alexnet.pth")
+        loaded += [perceptual.load_lpips("alex"), perceptual.load_lpips("alex")]
+    assert [loaded.index(own) for own in loaded] == [0, 0, 2, 2]
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_lpips_version_0_0_is_the_librarys():
     first, second = np.stack(photo_pairs(), axis=1)

@@ -1,5 +1,6 @@
 import json
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from viewaudit.errors import UserError
 from viewaudit.metrics.explaining import printed_value
 from viewaudit.metrics.protocol_files import select_protocols
 from viewaudit.metrics.protocols import PROTOCOLS
+from viewaudit.runs.notebooks import notebook_parameters
 from viewaudit.runs.profiles import load_profile
 
 BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}, *a{n}]}}\n" for n in range(30))
@@ -110,3 +112,19 @@ def test_the_names_of_methods_and_scenes_stay_text(tmp_path, viewaudit):
     assert (set(items.method), set(items["item"])) == ({"'=1+1", "<b>&_%", "references"}, {"'=1+1/a"})
     for suffix, escaped in {".md": r"\<b\>\&\_%", ".tex": r"\textless{}b\textgreater{}\&\_\%"}.items():
         assert escaped in stem.with_suffix(suffix).read_text(encoding="utf-8")
+
+
+def test_parameters_on_the_command_line_are_read_as_a_profiles_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("010", "no"):
+        (tmp_path / name).mkdir()
+    notebook = nbformat.v4.new_notebook(metadata={"kernelspec": {"name": "python3", "language": "python"}})
+    notebook.metadata.kernelspec["display_name"] = "Python"
+    notebook.cells = [nbformat.v4.new_code_cell("rate = 0.5\nsteps = 1", metadata={"tags": ["parameters"]})]
+    nbformat.write(notebook, path := tmp_path / "mine.ipynb")
+    given = {"splatting.captures": "[010, no]", "rate": "0,25", "steps": "10,000"}
+    profile, plan = notebook_parameters([path], "quick", tmp_path, given)
+    assert [own.name for own in profile.splatting.captures] == ["010", "no"]
+    assert (plan[path]["rate"], plan[path]["steps"]) == (0.25, 10_000)
+    with pytest.raises(UserError, match=r"steps cannot be '10\.000'.*Write it as 10000"):
+        notebook_parameters([path], "quick", tmp_path, {"steps": "10.000"})

@@ -48,7 +48,7 @@ def _vgg_layers(file: Path, images: Tensor) -> Iterator[tuple[str, Tensor]]:
 
 
 @cache
-def _load(network: str, file: Path) -> Layers:
+def _load(network: str, file: Path, _changed: int) -> Layers:
     if network == "vgg":
         return partial(_vgg_layers, file)
     if network != "dinov2":
@@ -74,7 +74,7 @@ def image_features(
     images: Sequence[np.ndarray], network: str, layers: Collection[str], resize: str, scaling: str
 ) -> dict[str, np.ndarray]:
     """Images [H, W, 3] of one size -> [B, D] for each of the layers."""
-    run, device = _load(network, network_file(network)), default_device()
+    run, device = _load(network, file := network_file(network), file.stat().st_ctime_ns), default_device()
     inputs = np.stack([_network_input(image, network, resize, scaling) for image in images])
     count = len(inputs) if device.type == "cuda" else max(1, 3 * BATCH_PIXELS // inputs[0].size)
     found: dict[str, list[Tensor]] = {layer: [] for layer in layers}

@@ -113,9 +113,10 @@ class Lpips:
 
 
 @cache
-def _load(backbone: str, trunk: Path) -> Lpips:
+def _load(backbone: str, trunk: Path, _changed: int) -> Lpips:
+    """The file's time is part of the key, or weights replaced under a running kernel would not be used."""
     return Lpips(backbone, trunk)
 
 
 def load_lpips(backbone: str) -> Lpips:
-    return _load(backbone, trunk_file(backbone))
+    return _load(backbone, trunk := trunk_file(backbone), trunk.stat().st_ctime_ns)

@@ -20,6 +20,7 @@ from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.kernels import Kernel
 from viewaudit.runs.profiles import PROFILE_KEYS, Profile, load_profile
+from viewaudit.typed_values import with_numbers
 
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
@@ -74,7 +75,9 @@ def _own_defaults(notebook: Path) -> dict[str, Any]:
 
 def _typed_like(default: Any, name: str, text: str) -> Any:
     try:
-        return text if default is None else TypeAdapter(type(default)).validate_python(text)
+        return text if default is None else TypeAdapter(kind := type(default)).validate_python(with_numbers(text, kind))
+    except UserError as error:
+        raise UserError(f"{name} cannot be {text!r}: {error}") from error
     except ValidationError as error:
         raise UserError(f"{name} cannot be {text!r}: {error.errors()[0]['msg']}") from error
 
@@ -84,7 +87,7 @@ def _profile_value(text: str) -> Any:
     if text in ("null", "None"):
         return None
     try:
-        return yaml.safe_load(text) if text.startswith("[") else text
+        return yaml.load(text, yaml.BaseLoader) if text.startswith("[") else text
     except yaml.YAMLError as error:
         raise UserError(f"{text!r} is not a list such as [a, b].") from error
 
