@@ -118,8 +118,8 @@ def test_parameters_on_the_command_line_are_read_as_a_profiles_are(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     for name in ("010", "no"):
         (tmp_path / name).mkdir()
-    notebook = nbformat.v4.new_notebook(metadata={"kernelspec": {"name": "python3", "language": "python"}})
-    notebook.metadata.kernelspec["display_name"] = "Python"
+    kernel = {"name": "python3", "language": "python", "display_name": "Python"}
+    notebook = nbformat.v4.new_notebook(metadata={"kernelspec": kernel})
     notebook.cells = [nbformat.v4.new_code_cell("rate = 0.5\nsteps = 1", metadata={"tags": ["parameters"]})]
     nbformat.write(notebook, path := tmp_path / "mine.ipynb")
     given = {"splatting.captures": "[010, no]", "rate": "0,25", "steps": "10,000"}
