@@ -5,11 +5,28 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from viewaudit.data.images import find_images, open_image
+from PIL import Image
+
+from viewaudit.data.images import find_images, open_image, to_rgba, to_uint8
 from viewaudit.errors import UserError, require_folder, require_positive
 
 TRUE_MASKS, TRANSFORMS, SPLIT, AUTHORS_FEATURES = "true_masks", "transforms.json", "split.json", "SD"
 DEFAULT_SIDE = 640  # with no factor given, photos are halved until their longer side is at most this
+MIN_SIDE = 16
+MAX_VIEWS = 10_000
+
+
+def require_few_views(count: int, source: Path) -> None:
+    if count > MAX_VIEWS:
+        raise UserError(f"{source} has {count:,} photos, and the limit for one capture is {MAX_VIEWS:,}.")
+
+
+def open_photo(path: Path, upright: bool) -> Image.Image:
+    """As 8-bit RGB."""
+    photo = open_image(path, upright)
+    if photo.mode[0] in "IF":
+        photo = Image.fromarray(to_uint8(to_rgba(photo, path)))
+    return photo if photo.mode == "RGB" else photo.convert("RGB")
 
 
 @dataclass(frozen=True)
@@ -57,7 +74,7 @@ def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
     if not (model or transforms):
         raise UserError(
             f"{folder} has no COLMAP model in sparse/0 or sparse, and no {TRANSFORMS}. Pose the photos first, "
-            "with `colmap automatic_reconstructor`."
+            "with `viewaudit data pose PHOTOS --out CAPTURE`."
         )
     stored = _stored_copies(folder)
     largest = CaptureFiles(folder.resolve().name, model, stored[min(stored)], min(stored), 1, masks, transforms, split)

@@ -8,7 +8,7 @@ from viewaudit.data.images import image_key
 from viewaudit.errors import UserError
 from viewaudit.files import read_json
 
-TEST_EVERY = 8
+TEST_EVERY, MIN_VIEWS = 8, 3
 ROLES = "clutter", "extra", "clean"  # what both datasets call training, test and clean views
 
 
@@ -58,7 +58,7 @@ def listed_split(
 
 def regular_split(count: int) -> Split:
     """MipNeRF360's."""
-    if count < 3:
-        raise UserError(f"A capture needs at least 3 posed photos, and this one has {count}.")
+    if count < MIN_VIEWS:
+        raise UserError(f"A capture needs at least {MIN_VIEWS} posed photos, and this one has {count}.")
     train = [index for index in range(count) if index % TEST_EVERY]
     return Split(train, list(range(0, count, TEST_EVERY)), [], f"every {TEST_EVERY}th photo by name is held out")

@@ -1,0 +1,141 @@
+"""From a folder of photos to a posed capture, by structure from motion with pycolmap."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from viewaudit.data.colmap_logs import quiet_colmap
+from viewaudit.data.colmap_records import require_whole_model
+from viewaudit.data.matching import choose_pairs, match, unit
+from viewaudit.data.phone_photos import Photo, capture_names, copy_photos
+from viewaudit.data.splits import MIN_VIEWS
+from viewaudit.errors import UserError, require_outside
+from viewaudit.progress import progress
+from viewaudit.threads import WORKERS
+
+KEYPOINTS = 4096
+DOUBLED_BELOW = 1200  # SIFT starts from twice the size only in photos whose longer side is under this
+SIFT_SIDE, SIFT_BATCH = 2000, 4 * WORKERS
+ADVICE = "Walk round a still, textured scene in small steps, so that each photo shares most of its view with the last."
+
+
+class Posing(NamedTuple):
+    """Photos are named by their paths within the user's folder."""
+
+    posed: list[str]
+    apart: list[list[str]]  # groups that fit each other, but not the largest group
+    failed: list[str]
+    points: int
+    error: float  # the mean reprojection error, in pixels
+
+
+def _extract(database: Path, photos: list[Photo]) -> None:
+    import pycolmap
+
+    copies = photos[0].copy.parent
+    pycolmap.Database.open(database).close()
+    for lens in dict.fromkeys(photo.lens for photo in photos):
+        known = f"{lens.focal},{lens.size[0] / 2},{lens.size[1] / 2},0" if lens.focal else ""
+        names = [photo.copy.name for photo in photos if photo.lens == lens]
+        pycolmap.import_images(database, copies, pycolmap.CameraMode.SINGLE, names, {"camera_params": known})
+    doubled = np.median([max(photo.lens.size) for photo in photos]) < DOUBLED_BELOW
+    sift = {"max_num_features": KEYPOINTS, "first_octave": -int(doubled)}
+    options = {"sift": sift, "max_image_size": SIFT_SIDE, "num_threads": WORKERS}
+    for start in progress(range(0, len(photos), SIFT_BATCH), "finding keypoints"):
+        names = [photo.copy.name for photo in photos[start : start + SIFT_BATCH]]
+        pycolmap.extract_features(database, copies, names, extraction_options=options)
+
+
+def _match(database: Path, photos: list[Photo], seed: int) -> None:
+    import pycolmap
+
+    names, listing = [photo.copy.name for photo in photos], database.with_name("pairs.txt")
+    with pycolmap.Database.open(database) as stored:
+        ids = [stored.read_image_with_name(name).image_id for name in names]
+
+        def descriptors(index: int) -> np.ndarray:
+            return unit(stored.read_descriptors(ids[index]).data.reshape(-1, 128))
+
+        pairs = choose_pairs(descriptors, len(photos), seed)
+        for a, b in progress(pairs, "matching photos"):
+            stored.write_matches(ids[a], ids[b], match(descriptors(a), descriptors(b)))
+    listing.write_text("".join(f"{names[a]} {names[b]}\n" for a, b in pairs), encoding="utf-8")
+    pycolmap.verify_matches(database, listing, {"ransac": {"random_seed": seed}})
+
+
+def _solve(database: Path, photos: list[Photo], seed: int) -> list[Any]:
+    """The separate models, largest first."""
+    import pycolmap
+
+    options = {
+        "random_seed": seed,
+        "num_threads": 1,  # with more, sums change their order and the result with it
+        "min_model_size": MIN_VIEWS,
+        # COLMAP adjusts the whole model whenever it has grown by a tenth, and each time to the last digit.
+        "ba_global_frames_ratio": 1.4,
+        "ba_global_points_ratio": 1.4,
+        "ba_global_max_refinements": 2,
+        "ba_global_function_tolerance": 1e-5,
+        "ba_local_function_tolerance": 1e-3,
+    }
+    ticks = iter(progress(range(len(photos)), "placing cameras"))
+    models = pycolmap.incremental_mapping(
+        database, photos[0].copy.parent, database.with_name("models"), options, "", None, lambda: next(ticks, None)
+    )
+    large = (model for model in models.values() if model.num_reg_images() >= MIN_VIEWS)
+    return sorted(large, key=lambda model: -model.num_reg_images())
+
+
+def _write(capture: Path, model: Any, photos: list[Photo]) -> None:
+    images = {model.images[key].name: model.images[key] for key in model.reg_image_ids()}
+    for photo, name in zip(photos, capture_names(photos), strict=True):
+        if photo.copy.name in images:
+            images[photo.copy.name].name = name
+            (capture / "images" / name).parent.mkdir(parents=True, exist_ok=True)
+            photo.copy.rename(capture / "images" / name)
+    (capture / "sparse" / "0").mkdir(parents=True)
+    model.write(capture / "sparse" / "0")
+    require_whole_model(capture / "sparse" / "0")  # COLMAP does not notice a full disk
+
+
+def _outcome(models: list[Any], photos: list[Photo]) -> Posing:
+    left, groups = {photo.copy.name: str(photo.source) for photo in photos}, []
+    for model in models:
+        names = sorted(model.images[key].name for key in model.reg_image_ids())
+        groups.append([left.pop(name) for name in names if name in left])
+    points, error = models[0].num_points3D(), models[0].compute_mean_reprojection_error()
+    return Posing(groups[0], list(filter(None, groups[1:])), list(left.values()), points, error)
+
+
+def pose_photos(folder: Path, out: Path, side: int, seed: int, tell: Callable[[str], None]) -> Posing:
+    """Makes the capture `out`, from the largest group of photos that fit together, at most `side` pixels long."""
+    require_outside(out, folder)
+    if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.samefile(".")):
+        raise UserError(f"{out} is in use, and nothing is overwritten. Name a new folder for the capture.")
+    out, seed = out.resolve(), seed % 2**31
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".posing-", dir=out.parent) as name, quiet_colmap():
+        copies, database, draft = (Path(name) / part for part in ("copies", "matches.db", "capture"))
+        copies.mkdir()
+        photos = copy_photos(folder, copies, side, tell)
+        if len(photos) < MIN_VIEWS:
+            raise UserError(
+                f"Posing needs at least {MIN_VIEWS} different photos, and {folder} has {len(photos)}. "
+                "A scene usually takes 30 or more."
+            )
+        lenses = {photo.lens for photo in photos}
+        known = sum(photo.lens.focal is not None for photo in photos)
+        tell(f"Posing {len(photos)} photos from {len(lenses)} camera(s); {known} have a focal length in their EXIF.")
+        _extract(database, photos)
+        _match(database, photos, seed)
+        if not (models := _solve(database, photos, seed)):
+            raise UserError(f"None of the {len(photos)} photos in {folder} could be posed. {ADVICE}")
+        outcome = _outcome(models, photos)
+        _write(draft, models[0], photos)
+        if out.exists():
+            out.rmdir()
+        draft.rename(out)
+    return outcome
