@@ -9,6 +9,7 @@ from typing import NamedTuple
 from viewaudit.audit.experiments import features, points, splats
 from viewaudit.data.capture_files import AUTHORS_FEATURES
 from viewaudit.data.clutter import CaptureSource
+from viewaudit.data.colmap_models import has_points
 from viewaudit.errors import UserError, choose, require_folder
 from viewaudit.metrics.perceptual import trunk_file
 from viewaudit.networks import hub_file
@@ -61,7 +62,7 @@ def find_features(store: RunStore, source: CaptureSource, choice: FeatureChoice)
 
 
 def with_points(store: RunStore, source: CaptureSource) -> CaptureSource:
-    if source.files.model:
+    if source.files.model and has_points(source.files.model):
         return source
     triangulated: Path = store.run(points.points, source.files.at_least(TRIANGULATION_SIDE)).folder / points.POINTS
     return replace(source, points=triangulated)

@@ -4,10 +4,11 @@ import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median_high
 
 from PIL import Image
 
-from viewaudit.data.images import find_images, open_image, to_rgba, to_uint8
+from viewaudit.data.images import find_images, open_image, read_header, to_rgba, to_uint8
 from viewaudit.errors import UserError, require_folder, require_positive
 
 TRUE_MASKS, TRANSFORMS, SPLIT, AUTHORS_FEATURES = "true_masks", "transforms.json", "split.json", "SD"
@@ -48,8 +49,10 @@ class CaptureFiles:
 
     @property
     def full_side(self) -> int:
-        """The longer side of a full-size photo."""
-        return self.stored_factor * max(open_image(next(iter(find_images(self.images).values()))).size)
+        """The longer side of a usual full-size photo. A stray thumbnail or panorama does not change it."""
+        paths = list(find_images(self.images).values())
+        sample = paths[:: -(-len(paths) // 9)]
+        return self.stored_factor * median_high(max(read_header(path).size) for path in sample)
 
     def at_least(self, side: int) -> "CaptureFiles":
         """The same capture with its longer side at least this, or else as large as it is stored."""
@@ -64,10 +67,14 @@ def _stored_copies(folder: Path) -> dict[int, Path]:
     return stored
 
 
+def _holds_model(folder: Path) -> bool:
+    return (folder / "cameras.bin").is_file() or (folder / "cameras.txt").is_file()
+
+
 def find_capture(folder: Path, factor: int | None = None) -> CaptureFiles:
     """`factor` divides the full-size photos' sides. The smallest stored copy that is large enough is used."""
     require_folder(folder, "capture")
-    model = next((path for path in (folder / "sparse" / "0", folder / "sparse") if any(path.glob("cameras.*"))), None)
+    model = next((path for path in (folder / "sparse" / "0", folder / "sparse") if _holds_model(path)), None)
     masks, transforms, split = (
         p if (p := folder / name).exists() else None for name in (TRUE_MASKS, TRANSFORMS, SPLIT)
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from viewaudit.data.colmap_logs import quiet_colmap
-from viewaudit.data.colmap_records import require_whole_model
+from viewaudit.data.colmap_models import read_points, read_poses
 from viewaudit.data.matching import choose_pairs, match, unit
 from viewaudit.data.phone_photos import Photo, capture_names, copy_photos
 from viewaudit.data.splits import MIN_VIEWS
@@ -98,7 +98,8 @@ def _write(capture: Path, model: Any, photos: list[Photo]) -> None:
             photo.copy.rename(capture / "images" / name)
     (capture / "sparse" / "0").mkdir(parents=True)
     model.write(capture / "sparse" / "0")
-    require_whole_model(capture / "sparse" / "0")  # COLMAP does not notice a full disk
+    for read in (read_poses, read_points):  # COLMAP does not notice a full disk
+        read(capture / "sparse" / "0")
 
 
 def _outcome(models: list[Any], photos: list[Photo]) -> Posing:

@@ -7,7 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from viewaudit.data.captures import View
-from viewaudit.data.colmap import MIN_POINTS, model_points, write_capture
+from viewaudit.data.colmap import write_capture
+from viewaudit.data.colmap_logs import quiet_colmap
+from viewaudit.data.colmap_models import MIN_POINTS, read_points
 from viewaudit.errors import UserError
 from viewaudit.geometry.cameras import viewmat_centres
 
@@ -29,8 +31,7 @@ def triangulate(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
     import pycolmap
 
     numbered = [View(f"{index:05}", view.image, view.viewmat, view.K) for index, view in enumerate(views)]
-    verbosity, pycolmap.logging.minloglevel = pycolmap.logging.minloglevel, pycolmap.logging.ERROR
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, quiet_colmap():
         folder = Path(name)
         images, database, pairs = folder / "images", folder / "matches.db", folder / "pairs.txt"
         model = write_capture(folder, numbered, np.empty((0, 3)), np.empty((0, 3)))
@@ -43,11 +44,11 @@ def triangulate(views: list[View]) -> tuple[np.ndarray, np.ndarray]:
         pairs.write_text("".join(f"{a:05}.png {b:05}.png\n" for a, b in sorted(_neighbour_pairs(views))))
         pycolmap.extract_features(database, images, extraction_options={"sift": {"max_num_features": KEYPOINTS}})
         pycolmap.match_image_pairs(database, pairing_options={"match_list_path": pairs})
-        model = pycolmap.triangulate_points(model, database, images, folder / "sparse")
-    pycolmap.logging.minloglevel = verbosity
-    if model.num_points3D() < MIN_POINTS:
+        pycolmap.triangulate_points(model, database, images, folder / "sparse")
+        points, colours = read_points(folder / "sparse")
+    if len(points) < MIN_POINTS:
         raise UserError(
             "No points could be triangulated: the photos do not agree with their poses. "
-            "Each transform_matrix must be camera-to-world, in OpenGL's axes."
+            "A transform_matrix must be camera-to-world, in OpenGL's axes, and COLMAP's poses world-to-camera."
         )
-    return model_points(model)
+    return points, colours

@@ -11,12 +11,22 @@ from torch import Tensor
 
 from viewaudit.data.captures import Capture, View
 from viewaudit.data.images import to_uint8
+from viewaudit.errors import UserError
 from viewaudit.files import atomic_write
 from viewaudit.geometry.cameras import viewmat_centres
 from viewaudit.splatting.adam import Adam, update_together
 from viewaudit.splatting.camera import Camera
 from viewaudit.splatting.cpu.harmonics import DC
 from viewaudit.splatting.renderer import compiled_gsplat, rasterization
+
+PLY_FIELDS = (
+    *("x", "y", "z", "nx", "ny", "nz"),
+    *(f"f_dc_{index}" for index in range(3)),
+    *(f"f_rest_{index}" for index in range(45)),
+    "opacity",
+    *(f"scale_{index}" for index in range(3)),
+    *(f"rot_{index}" for index in range(4)),
+)
 
 
 def _degree(coefficients: Tensor) -> int:
@@ -128,13 +138,20 @@ class Gaussians:
 
     @torch.no_grad()
     def write_ply(self, path: Path, coefficients: Tensor | None = None) -> None:
-        """The usual 3DGS file. Degrees not trained are written as zeros, since some viewers expect all three."""
-        from gsplat import export_splats
+        """The original 3DGS file, with its zero normals and all three degrees: some viewers read it by position.
 
-        coefficients = self.coefficients() if coefficients is None else coefficients
+        A Gaussian with a value that is not finite is left out.
+        """
+        p, coefficients = self.params, self.coefficients() if coefficients is None else coefficients
         coefficients = torch.nn.functional.pad(coefficients, (0, 0, 0, 16 - coefficients.shape[1]))
-        tensors = {**self.params, "sh0": coefficients[:, :1], "shN": coefficients[:, 1:]}
-        # gsplat drops other broken Gaussians one by one, but for a single broken opacity it drops them all.
-        sound = self.params["opacities"].isfinite()
-        with atomic_write(path) as draft:
-            draft.write_bytes(export_splats(**{name: tensor[sound] for name, tensor in tensors.items()}))
+        colours = coefficients[:, 0], coefficients[:, 1:].mT.flatten(1)
+        columns = p["means"], torch.zeros_like(p["means"]), *colours, p["opacities"][:, None], p["scales"], p["quats"]
+        rows = torch.cat(columns, dim=1).cpu().numpy()
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        if 2 * len(rows) <= len(self):
+            raise UserError(f"Training diverged: only {len(rows):,} of {len(self):,} Gaussians are finite.")
+        properties = "".join(f"property float {name}\n" for name in PLY_FIELDS)
+        with atomic_write(path) as draft, draft.open("wb") as file:
+            header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(rows)}\n{properties}end_header\n"
+            file.write(header.encode())
+            file.write(rows.astype("<f4", copy=False).data)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from viewaudit.data.images import image_key
 from viewaudit.errors import UserError
 from viewaudit.threads import ordered_map
 
@@ -47,11 +48,11 @@ class FeatureFiles:
 
     @classmethod
     def in_folder(cls, folder: Path, names: Iterable[str]) -> "FeatureFiles":
-        """Matched to the views' names whatever their letter case. Every file's header is checked now."""
-        found = {path.relative_to(folder).with_suffix("").as_posix().casefold(): path for path in folder.rglob("*.npy")}
+        """Matched to the views' names as photos are. Every file's header is checked now."""
+        found = {image_key(path.relative_to(folder)): path for path in folder.rglob("*.npy")}
         files, channels = [], set()
         for name in names:
-            if (path := found.get(name.casefold())) is None:
+            if (path := found.get(image_key(Path(f"{name}.npy")))) is None:
                 raise UserError(f"The training photo {name} has no features at {folder / name}.npy.")
             try:
                 header = np.load(path, mmap_mode="r")
