@@ -29,7 +29,9 @@ def _summary(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
 def choose_pairs(descriptors: Callable[[int], np.ndarray], count: int, seed: int) -> list[tuple[int, int]]:
     """At most FOLLOWING + RETRIEVED pairs for each photo. `descriptors` gives one photo's, [N, 128] of length 1."""
     rng = np.random.default_rng(seed)
-    samples = np.concatenate([rng.permutation(descriptors(i))[: WORD_SAMPLES // count + 1].copy() for i in range(count)])
+    samples = np.concatenate(
+        [rng.permutation(descriptors(i))[: WORD_SAMPLES // count + 1].copy() for i in range(count)]
+    )
     if not len(samples):
         return []
     words = rng.permutation(samples)[:WORDS]
