@@ -12,10 +12,12 @@ from scipy.spatial import procrustes
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.colmap import read_capture
 from viewaudit.data.colmap_models import read_poses
+from viewaudit.data.images import to_uint8
 from viewaudit.data.matching import FOLLOWING, RETRIEVED, choose_pairs, unit
 from viewaudit.data.phone_photos import capture_names, copy_photos
-from viewaudit.data.tabletop import Tabletop, tabletop_capture
-from viewaudit.geometry.cameras import viewmat_centres
+from viewaudit.data.raytracing import TracedScene
+from viewaudit.data.room import laid_table, room
+from viewaudit.geometry.cameras import orbit_from_degrees, orbit_viewmats, pinhole, viewmat_centres
 
 
 def noise(seed, size=(64, 48)):
@@ -52,12 +54,16 @@ def test_pairs_grow_with_the_photos_and_find_a_return_to_the_same_place():
 
 
 def test_generated_photos_get_their_true_cameras_and_the_rest_are_named(tmp_path, viewaudit):
-    views = tabletop_capture(Tabletop(occlusion=0.02, views=64, test_views=1, width=320)).clean[:10]
+    rng, steps, K = np.random.default_rng(0), np.arange(10), pinhole(320, 240, 1.0)
+    scene = TracedScene(room(rng), laid_table(rng))
+    viewmats = orbit_viewmats(orbit_from_degrees(30 + 3 * (steps % 2), 7 * steps, np.full(10, 1.7)))
     (walk := tmp_path / "photos" / "第一 圈").mkdir(parents=True)
-    focal = round(views[0].K[0, 0] / 400 * np.hypot(36, 24))
-    for index, view in enumerate(views):
+    focal = round(K[0, 0] / 400 * np.hypot(36, 24))
+    for index, viewmat in enumerate(viewmats):
         exif = phone_exif(focal, 6 if index % 3 == 1 else 1)
-        Image.fromarray(view.image).save(walk / f"IMG {index}.JPG", exif=exif, quality=95)
+        Image.fromarray(to_uint8(scene.trace(viewmat, K, 320, 240)[0])).save(
+            walk / f"IMG {index}.JPG", exif=exif, quality=95
+        )
     noise(0).save(walk / "stray.png")
     for name in ("cut.jpg", "clip.MOV"):
         (walk / name).write_bytes(b"\xff\xd8")
@@ -66,11 +72,9 @@ def test_generated_photos_get_their_true_cameras_and_the_rest_are_named(tmp_path
     assert (status, "Posed 10 of 11" in output) == (0, True), errors + output
     assert all(words in errors for words in ("register: 第一 圈/stray.png", "Left out 第一 圈/cut.jpg", "1 .mov"))
     found = np.stack([entry.viewmat for entry in read_poses(tmp_path / "a" / "sparse" / "0")])
-    assert procrustes(viewmat_centres(found), viewmat_centres(np.stack([v.viewmat for v in views])))[2] < 2e-3
-    assert {view.image.shape[0] > view.image.shape[1] for view in read_capture(find_capture(tmp_path / "a")).train} == {
-        True,
-        False,
-    }
+    assert procrustes(viewmat_centres(found), viewmat_centres(viewmats))[2] < 2e-3
+    shapes = [view.image.shape for view in read_capture(find_capture(tmp_path / "a")).train]
+    assert sum(height > width for height, width, _ in shapes) == 3
     assert viewaudit("data", "pose", walk.parent, "--out", tmp_path / "b")[0] == 0
     assert len({(tmp_path / out / "sparse" / "0" / "images.bin").read_bytes() for out in "ab"}) == 1
     assert sorted(walk.parent.rglob("*")) == before

@@ -51,7 +51,9 @@ def _lens(original: Image.Image, size: tuple[int, int]) -> Lens:
 
     on_film = number(Base.FocalLengthIn35mmFilm) / FILM_DIAGONAL * math.hypot(*size)
     sensor_side = max(number(Base.ExifImageWidth), number(Base.ExifImageHeight)) or max(original.size)
-    density = number(Base.FocalPlaneXResolution) / UNIT_MILLIMETRES.get(tags.get(Base.FocalPlaneResolutionUnit), 25.4)
+    density = number(Base.FocalPlaneXResolution) / UNIT_MILLIMETRES.get(
+        tags.get(Base.FocalPlaneResolutionUnit, 2), 25.4
+    )
     on_sensor = number(Base.FocalLength) * density * max(size) / sensor_side
     zoom = number(Base.FocalLength), number(Base.DigitalZoomRatio) or 1.0
     return Lens(size, on_film or on_sensor or None, repr((tags.get(Base.Make), tags.get(Base.Model), *zoom)))
