@@ -3,7 +3,7 @@ CONSTRAINTS ?= constraints.txt
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.ready
 BENCH ?= splat_renderer gpu_splatting gpu_views gpu_finetuning mesh_sweep \
-	splat_training mesh_renderer image_metrics reconstruction metric_audit whole_jobs
+	splat_training mesh_renderer image_metrics reconstruction metric_audit posing whole_jobs
 
 .PHONY: run test setup lab lint bench notebooks check-install
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from viewaudit.cli.output import tell
+from viewaudit.cli.pose import pose
 from viewaudit.cli.render import render
 from viewaudit.data.datasets import DATASETS, Archive
 from viewaudit.errors import UserError, choose
@@ -59,4 +60,5 @@ def fetch(
         downloads.fetch(dataset, data, mirror, tell)
 
 
+app.command()(pose)
 app.command()(render)
