@@ -30,7 +30,7 @@ def default(photos: Path, work: Path) -> int:
     return max((model.num_reg_images() for model in models.values()), default=0)
 
 
-def main(folder: str | None = None, count: str = "48") -> None:
+def main(folder: str | None = None, count: str = "96") -> None:
     heading("Posing photos")
     with tempfile.TemporaryDirectory() as name:
         work, photos, seconds = Path(name), Path(name) / "photos", []

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from viewaudit.data.colmap_logs import quiet_colmap
 from viewaudit.data.colmap_models import read_points, read_poses
@@ -14,11 +15,12 @@ from viewaudit.data.phone_photos import Photo, capture_names, copy_photos
 from viewaudit.data.splits import MIN_VIEWS
 from viewaudit.errors import UserError, require_outside
 from viewaudit.progress import progress
-from viewaudit.threads import WORKERS
+from viewaudit.threads import WORKERS, ordered_map
 
 KEYPOINTS = 4096
 DOUBLED_BELOW = 1200  # SIFT starts from twice the size only in photos whose longer side is under this
 SIFT_SIDE, SIFT_BATCH = 2000, 4 * WORKERS
+RANSAC = {"min_num_trials": 20, "max_num_trials": 300}  # a pair that needs more has few true matches to give
 ADVICE = "Walk round a still, textured scene in small steps, so that each photo shares most of its view with the last."
 
 
@@ -53,17 +55,18 @@ def _match(database: Path, photos: list[Photo], seed: int) -> None:
     import pycolmap
 
     names, listing = [photo.copy.name for photo in photos], database.with_name("pairs.txt")
-    with pycolmap.Database.open(database) as stored:
+    with pycolmap.Database.open(database) as stored, threadpool_limits(1):  # a thread for each pair is faster
         ids = [stored.read_image_with_name(name).image_id for name in names]
 
         def descriptors(index: int) -> np.ndarray:
             return unit(stored.read_descriptors(ids[index]).data.reshape(-1, 128))
 
         pairs = choose_pairs(descriptors, len(photos), seed)
-        for a, b in progress(pairs, "matching photos"):
-            stored.write_matches(ids[a], ids[b], match(descriptors(a), descriptors(b)))
+        found = ordered_map(lambda both: match(*both), ((descriptors(a), descriptors(b)) for a, b in pairs))
+        for (a, b), matches in zip(progress(pairs, "matching photos"), found, strict=True):
+            stored.write_matches(ids[a], ids[b], matches)
     listing.write_text("".join(f"{names[a]} {names[b]}\n" for a, b in pairs), encoding="utf-8")
-    pycolmap.verify_matches(database, listing, {"ransac": {"random_seed": seed}})
+    pycolmap.verify_matches(database, listing, {"ransac": {"random_seed": seed, **RANSAC}})
 
 
 def _solve(database: Path, photos: list[Photo], seed: int) -> list[Any]:
