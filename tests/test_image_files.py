@@ -151,7 +151,7 @@ CAPPED = """
 import pathlib, resource, sys
 import imagecodecs, psutil, tifffile
 from viewaudit.data.exact_images import read_exactly
-from viewaudit.data.images import open_image
+from viewaudit.data.images import find_images, open_image
 resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**27, resource.RLIM_INFINITY))
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     for read in [read_exactly, open_image][: 1 if path.suffix == ".npy" else 2]:
@@ -178,3 +178,9 @@ def test_an_image_past_the_limit_is_refused_under_a_memory_cap(tmp_path):
     *large, lying = done.stdout.splitlines()
     assert ["more than 250 megapixels" in line for line in large] == [True] * 11
     assert ("cut short" in lying, done.stderr) == (True, "")
+
+
+def test_a_converted_copy_is_read_in_place_of_the_phones_own_file(tmp_path):
+    for name in ("a.HEIC", "a.jpg", "b.heic"):
+        (tmp_path / name).touch()
+    assert find_images(tmp_path) == {"a": tmp_path / "a.jpg", "b": tmp_path / "b.heic"}

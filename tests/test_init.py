@@ -8,7 +8,8 @@ import pytest
 import requests
 from lab_server import jupyterlab, with_a_stray_kernel
 
-from viewaudit.runs.notebooks import edited_copy, find_notebooks
+from viewaudit.runs.copies import with_edits
+from viewaudit.runs.notebooks import find_notebooks
 
 BUNDLED = find_notebooks([])
 NAME = "01_cameras.ipynb"
@@ -38,20 +39,31 @@ def test_init_restores_what_is_missing_and_overwrites_nothing(edited, viewaudit)
     assert status == 0
     assert all(words in output for words in (": 1.", NAME, "viewaudit lab"))
     expected = {path.name: path.read_bytes() for path in BUNDLED} | {NAME: mine}
-    assert {path.name: path.read_bytes() for path in edited.iterdir()} == expected
+    assert {path.name: path.read_bytes() for path in edited.glob("*.ipynb")} == expected
     status, _, errors = viewaudit("init", edited / NAME)
     assert (status, "is a file" in errors, (edited / NAME).read_bytes()) == (2, True, mine)
 
 
 def test_the_copy_of_a_read_only_installation_is_editable(tmp_path, monkeypatch, viewaudit):
-    (original := tmp_path / NAME).touch(0o444)
+    (original := tmp_path / NAME).write_text('{"cells": []}')
+    original.chmod(0o444)
     monkeypatch.setattr("viewaudit.runs.notebooks.NOTEBOOKS", original.parent)
     assert viewaudit("init", tmp_path / "copy")[0] == 0
     assert (tmp_path / "copy" / NAME).stat().st_mode & 0o200
 
 
+def test_an_untouched_copy_does_not_replace_its_upgraded_original(edited, tmp_path, monkeypatch):
+    upgraded = [tmp_path / path.name for path in BUNDLED[:2]]
+    for path in upgraded:
+        path.write_text('{"cells": []}')
+    monkeypatch.setattr("viewaudit.runs.notebooks.NOTEBOOKS", tmp_path)
+    monkeypatch.chdir(edited)
+    assert with_edits(upgraded) == [upgraded[0], Path(NAME)]
+
+
 def test_no_link_in_a_copy_is_broken(edited):
-    cells = [cell for path in edited.iterdir() for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown"]
+    notebooks = [nbformat.read(path, 4) for path in edited.glob("*.ipynb")]
+    cells = [cell for notebook in notebooks for cell in notebook.cells if cell.cell_type == "markdown"]
     links = {link for cell in cells for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", cell.source)}
     assert links
     assert links <= {path.name for path in edited.iterdir()}
@@ -62,7 +74,6 @@ def test_run_takes_the_edited_copy_and_this_interpreter_and_stays_on_loopback(ed
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(edited)
     assert viewaudit("run", "01")[0] == 0
-    assert [edited_copy(path) for path in BUNDLED[:3]] == [BUNDLED[0], Path(NAME), BUNDLED[2]]
     assert nbformat.read(edited / "results" / "notebooks" / "quick" / NAME, 4).cells[-1].outputs[0].text == HERE
 
 

@@ -169,6 +169,30 @@ def test_what_a_gltf_lacks_is_named(tmp_path):
             read_mesh(file)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0 -1.5 2\n0.5 1e-3 7\n",
+        "0,-1.5,2,255,0,0\r\n0.5,0.001,7,0,0,9\r\n,,,,,\r\n",
+        "0, -1.5, 2\r0.5, 0.001, 7",
+        "Scan 2 of 3\n\n2\nx\ty\tz\n0\t-1,5\t2\n0,5\t1,00E-03\t7\n",
+        '"x";"y";"z"\n"0";"−1,5";"2"\n;;\n0,5;0,001;7\n',
+        "//X Y Z\n  0   -1,5   2\n  0,5   0,001   7\n",
+    ],
+)
+def test_a_table_of_points_reads_the_same_however_it_was_saved(text, encoding, tmp_path):
+    (tmp_path / "cloud.xyz").write_bytes(text.encode(encoding))
+    assert read_shape(tmp_path / "cloud.xyz").vertices.tolist() == [[0, -1.5, 2], [0.5, 0.001, 7]]
+
+
+@pytest.mark.parametrize("text", ["0 0 0\n1,234.5 0 0", "0 0 0\n1 2", "0;0;0\n1;;2;3", "0,0,0\n1,,2,3", "x y z", ""])
+def test_a_doubtful_table_of_points_is_refused(text, tmp_path):
+    (tmp_path / "cloud.xyz").write_text(text)
+    with pytest.raises(UserError, match=r"cloud\.xyz"):
+        read_shape(tmp_path / "cloud.xyz")
+
+
 def save_ply(folder, texture, last=2):
     properties = "".join(f"property float {name}\n" for name in "xyzst")
     (folder / "mesh.ply").write_text(

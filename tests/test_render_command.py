@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from PIL import Image
+from test_mesh_files import save_obj
 
 from viewaudit.audit.experiments.finetuning import Finetuning, finetune
 from viewaudit.audit.experiments.objects import ObjectSet
@@ -43,7 +44,7 @@ def render(viewaudit):
 def test_a_y_up_asset_reads_back_as_the_upright_mesh_from_the_stored_cameras(options, tmp_path, render, monkeypatch):
     monkeypatch.setattr(render_sets, "random_light", lambda rng: Light())
     write_mesh(tmp_path / "toy.glb", marked_mesh().scaled(7).moved((3, 0, 1)))
-    assert render(tmp_path / "toy.glb", tmp_path / "out", "--up", "y", "--views", 14, *options)[0] == 0
+    assert render(tmp_path / "toy.glb", tmp_path / "out", "--views", 14, *options)[0] == 0
     (found,) = ObjectSet((0,), 2, CameraBand(), tmp_path / "out").renders
     images, orbits = map(np.stack, zip(*(found.view(index, 64) for index in range(14)), strict=True))
     assert np.abs(images - render_orbits(marked_mesh().in_unit_cube(), orbits, 64).astype(int)).mean() < 0.1
@@ -84,6 +85,13 @@ def test_an_interrupted_run_shows_no_half_object_and_resumes_to_the_same_files(m
     render(meshes, tmp_path / "other", "--seed", 1)
     assert contents(out) == contents(tmp_path / "whole")
     assert (out / "z.v2" / "000.npy").read_bytes() != (tmp_path / "other" / "z.v2" / "000.npy").read_bytes()
+
+
+def test_a_changed_texture_is_noticed(tmp_path, render):
+    file = save_obj(tmp_path / "meshes")
+    assert [render(file, tmp_path / "out")[0] for _ in range(2)] == [0, 0]
+    Image.new("RGB", (2, 2), "blue").save(file.parent / "maps" / "my skin.png")
+    assert "as it is now" in render(file, tmp_path / "out")[2]
 
 
 def test_mistakes_are_named_and_lose_nothing(meshes, tmp_path, render):

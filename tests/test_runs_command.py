@@ -7,7 +7,7 @@ from counting import Counting, count
 from test_faults import contents
 
 from viewaudit.files import RESUME, remove, write_text
-from viewaudit.runs.store import RunStore, lock
+from viewaudit.runs.store import DONE, RunStore, lock, work_folder
 
 KINDS = "used", "unused", "emptied", "edited", "unreadable", "unfinished", "newer"
 
@@ -25,7 +25,8 @@ def runs(tmp_path):
     write_text(runs["unreadable"] / "run.json", "[]")
     write_text(runs["newer"] / "run.json", '{"format": 2}')
     write_text(tmp_path / "results" / f".{runs['unfinished'].name}" / RESUME, "0")
-    write_text(tmp_path / "results" / "photos-202401011200" / "mine.txt", "mine")
+    for name in ("photos-202401011200", ".backup-202401011200"):
+        write_text(tmp_path / "results" / name / "mine.txt", "mine")
     return runs
 
 
@@ -53,7 +54,7 @@ def test_list_gives_each_runs_state_size_and_tables(runs, listed, viewaudit, tmp
 
 def test_clean_only_shows_until_it_is_told(runs, viewaudit, tmp_path):
     before = contents(tmp_path)
-    status, shown, errors = viewaudit("runs", "clean", "--out", tmp_path)
+    status, shown, errors = viewaudit("runs", "clean", "--unused", "--out", tmp_path)
     assert (status, "--yes" in errors, contents(tmp_path)) == (0, True, before)
     assert [kind for kind in KINDS if runs[kind].name in shown] == ["unused", "emptied", "edited", "unfinished"]
 
@@ -61,11 +62,28 @@ def test_clean_only_shows_until_it_is_told(runs, viewaudit, tmp_path):
 def test_clean_keeps_what_tables_need_and_whatever_is_not_the_stores(runs, listed, viewaudit, tmp_path):
     write_text(runs["unused"] / "mine.txt", "mine")
     kept = {kind: contents(runs[kind]) for kind in ("used", "unreadable", "newer")}
-    assert viewaudit("runs", "clean", "--out", tmp_path, "--yes")[0] == 0
+    assert viewaudit("runs", "clean", "--unused", "--out", tmp_path, "--yes")[0] == 0
     assert list(listed("state")) == ["used", "edited", "unreadable", "newer"]
     assert {kind: contents(runs[kind]) for kind in kept} == kept
-    assert len(list(tmp_path.rglob("mine.txt"))) == 3
-    assert [path.name for path in tmp_path.glob("results/.*")] == [".locks"]
+    assert len(list(tmp_path.rglob("mine.txt"))) == 4
+    assert {path.name for path in tmp_path.glob("results/.*")} == {".locks", ".backup-202401011200"}
+
+
+def test_by_default_nothing_that_was_computed_to_its_end_is_removed(runs, listed, viewaudit, tmp_path):
+    write_text(unpublished := work_folder(tmp_path / "results", runs["emptied"].name) / DONE, "{}")
+    assert viewaudit("runs", "clean", "--out", tmp_path, "--yes")[0] == 0
+    assert (set(KINDS) - set(listed("state")), unpublished.exists()) == ({"unfinished"}, True)
+
+
+def length(file, folder):
+    return {"length": file.stat().st_size}
+
+
+def test_a_run_whose_artefact_a_tables_run_read_is_used(runs, listed, tmp_path):
+    reader = RunStore(tmp_path / "results").run(length, runs["unused"] / "last.txt")
+    runs["reader"], manifest = reader.folder, {"format": 1, "profile": "other", "runs": {"role": [reader.name]}}
+    write_text(tmp_path / "tables" / "other" / "manifest.json", json.dumps(manifest))
+    assert [kind for kind, tables in listed("tables").items() if tables == ["other"]] == ["unused", "reader"]
 
 
 def test_artefacts_go_and_records_stay_and_links_are_not_followed(runs, listed, viewaudit, tmp_path):
@@ -93,6 +111,6 @@ def test_nothing_is_cleaned_under_a_running_run(runs, listed, viewaudit, tmp_pat
 
 def test_neither_imports_torch(runs, tmp_path):
     code = "import sys; sys.modules['torch'] = None; import viewaudit.__main__"
-    for command in (["list", "--verify"], ["clean", "--yes"]):
+    for command in (["list", "--verify"], ["clean", "--unused", "--yes"]):
         subprocess.run([sys.executable, "-c", code, "runs", *command], cwd=tmp_path, check=True)
     assert not runs["unused"].exists()

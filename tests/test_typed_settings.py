@@ -72,7 +72,7 @@ def test_a_folder_is_found_as_it_was_typed(typed, folder, saved, tmp_path, monke
         ("splatting.steps: 1\nsplatting: {steps: 2}", "line 2: .*appears twice"),
         ("splatting:\n\tsteps: 1\n  seeds: 2", "line 3: .*tabs"),
         ("model: é", "Save it as UTF-8"),
-        ("", "must hold keys and values"),
+        ("- quick", "must hold keys and values"),
         pytest.param(BOMB, "aliases", id="bomb"),
         ("a: &a [*a]", "aliases"),
         pytest.param("[" * 1000, "too deeply", id="deep"),

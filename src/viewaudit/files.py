@@ -28,8 +28,8 @@ class DamagedStateError(UserError):
 
 def no_room(what: Path | str) -> NoRoomError:
     return NoRoomError(
-        f"There is no room on the disk for {what}. Free some, as with `viewaudit runs clean`, and run it again. "
-        "Finished runs are kept."
+        f"There is no room on the disk for {what}. Free some, and run it again: finished runs are kept. "
+        "`viewaudit runs list` shows their sizes."
     )
 
 
@@ -89,6 +89,12 @@ def write_together(texts: Mapping[Path, str]) -> None:
         for path, text in texts.items():
             drafts.enter_context(atomic_write(path)).write_text(text, encoding="utf-8", newline="\n")
         next(iter(texts)).unlink(missing_ok=True)
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    """A user's file, in any of Unicode's encodings and with any line ends."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content), errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> Any:

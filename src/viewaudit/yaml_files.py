@@ -4,7 +4,6 @@ Values stay text, or None, until the setting that they are for gives them a type
 `010`, False of a folder called `no`, and text of `1e-3`.
 """
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 from viewaudit.errors import UserError
+from viewaudit.files import read_text
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000  # once aliases are written out
@@ -94,9 +94,8 @@ def read_yaml(path: Path) -> Any:
     """Dictionaries by `Key`, lists, text and None."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than {MAX_BYTES:,} bytes, which no file of settings is.")
-    content = path.read_bytes()
     try:
-        loader = _TextLoader(_as_meant(text := content.decode(json.detect_encoding(content))))
+        loader = _TextLoader(_as_meant(text := read_text(path)))
     except (UnicodeError, yaml.YAMLError) as error:
         raise UserError(f"{path} is not plain text in UTF-8 or UTF-16. Save it as UTF-8.") from error
     loader.name = str(path)

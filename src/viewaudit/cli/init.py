@@ -12,7 +12,7 @@ PASS_ON = {"ignore_unknown_options": True}
 
 def init(folder: Annotated[Path, typer.Argument(help="It is made if it is not there.")]) -> None:
     """Copy the notebooks into a folder, to edit and run. No file is overwritten."""
-    from viewaudit.runs.lab import copy_notebooks
+    from viewaudit.runs.copies import copy_notebooks
 
     new, kept = copy_notebooks(folder)
     print(f"Notebooks copied to {folder}: {len(new)}.")

@@ -14,7 +14,7 @@ def render(
     out: Out,
     views: Annotated[int, typer.Option(min=2, max=1000, help="Of each object.")] = 12,
     size: Annotated[int, typer.Option(min=16, max=2048, help="In pixels.")] = 256,
-    up: Annotated[str, typer.Option(help="The files' up axis: z, or y as in most glTF assets.")] = "z",
+    up: Annotated[str | None, typer.Option(help="The files' up axis. [default: y for glTF, and otherwise z]")] = None,
     whole_sphere: Annotated[
         bool, typer.Option(help="The paper's cameras, not the small model's -10 to 50 degrees of elevation.")
     ] = False,
@@ -25,7 +25,8 @@ def render(
     from viewaudit.data.render_sets import Rendering, render_set
 
     outcome = render_set(meshes, out, Rendering(views, size, up, seed, whole_sphere))
-    tell(f"Objects rendered, with {up} up: {outcome.rendered}. Finished earlier: {outcome.skipped}.")
+    axis = up or "y in glTF and otherwise z"
+    tell(f"Objects rendered, with {axis} up: {outcome.rendered}. Finished earlier: {outcome.skipped}.")
     if (out / LIST).is_file():
         training, held_out = map(len, objaverse_split(out))
         tell(f"As finetuning.folder it trains on {training}, and as objects.folder it scores the other {held_out}.")

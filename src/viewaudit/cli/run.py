@@ -46,13 +46,14 @@ def run(
     from viewaudit.audit.preflight import check_workbook
     from viewaudit.audit.workbook import Workbook
     from viewaudit.runs.cluster import Cluster
+    from viewaudit.runs.copies import with_edits
     from viewaudit.runs.kernels import Kernel
-    from viewaudit.runs.notebooks import edited_copy, find_notebooks, notebook_parameters, run_notebooks
+    from viewaudit.runs.notebooks import find_notebooks, notebook_parameters, run_notebooks
 
     if lone := [pair for pair in parameter or [] if "=" not in pair]:
         raise UserError(f"-p takes a name and a value, but got only {lone[0]!r}.")
     given = dict(pair.split("=", 1) for pair in parameter or [])
-    loaded, plan = notebook_parameters(list(map(edited_copy, find_notebooks(notebooks or []))), profile, out, given)
+    loaded, plan = notebook_parameters(with_edits(find_notebooks(notebooks or [])), profile, out, given)
     if not notebooks:
         plan = {path: plan[path] for path in within_parts(plan, loaded)}
     book = Workbook(loaded.model_copy(update={"parts": parts_of(plan, loaded)}), out, scheduler)

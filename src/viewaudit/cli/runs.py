@@ -48,12 +48,13 @@ def clean(
         list[str] | None, typer.Argument(help="Only these runs, or those of these experiments, such as splat.")
     ] = None,
     out: Stored = Path(),
+    unused: Annotated[bool, typer.Option("--unused", help="Also the finished runs that no table uses yet.")] = False,
     artefacts: Annotated[
         bool, typer.Option("--artefacts", help="Instead, keep every record and remove the files beside it.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Remove them. Without this, they are only shown.")] = False,
 ) -> None:
-    """Show, or with --yes remove, the unfinished runs and those that no table uses."""
+    """Show, or with --yes remove, the unfinished runs, and any that are named and that no table uses."""
     from viewaudit.runs.inventory import DAMAGED, RUNNING, discard, list_runs, removable, size_of
 
     entries = list_runs(require_folder(out, "output"))
@@ -65,7 +66,7 @@ def clean(
         raise UserError(f"{running[0]} is running, and may be reading any other run. Clean when it has finished.")
     rows, total = [], 0
     for entry in (entry for entry in entries if not names or called[entry.name].intersection(names)):
-        paths = removable(out, entry, artefacts)
+        paths = removable(out, entry, unused or bool(names), artefacts)
         size = sum(map(size_of, paths))
         if paths and (not yes or discard(out, entry.name, paths)):
             rows.append((entry.name, entry.state, _megabytes(size), ", ".join(path.name for path in paths)))
@@ -73,7 +74,7 @@ def clean(
         if entry.state == DAMAGED and not entry.run:
             tell(f"{entry.name} stays: with its record damaged, its files cannot be told from yours.")
     if not rows:
-        tell("Nothing to remove.")
+        tell("Nothing to remove." + " For finished runs, see --unused and --artefacts." * (not (unused or artefacts)))
         return
     print_grid(rows, ["run", "state", "size", "removed" if yes else "to remove"])
     tell(f"Removed {_megabytes(total)}." if yes else f"Nothing was removed. Add --yes to free {_megabytes(total)}.")

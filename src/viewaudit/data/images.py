@@ -19,7 +19,8 @@ from PIL import ExifTags, Image, ImageOps
 from viewaudit.errors import UserError, require_file, require_folder
 from viewaudit.files import atomic_write, visible_files
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".heic", ".heif", ".avif"}
+PHONE_SUFFIXES = {".heic", ".heif", ".avif"}  # often kept beside a converted copy, which is then the one that is read
+SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", *PHONE_SUFFIXES}
 MAX_PIXELS = 250_000_000  # phones reach 200 million
 # Not all that Pillow knows: it would hand PostScript to another program.
 _FORMATS = "PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "JPEG2000", "DDS", "TGA", "AVIF"
@@ -49,7 +50,8 @@ def find_named(folder: Path, kind: str, *suffixes: set[str]) -> dict[str, Path]:
     for path in files:
         if path.suffix.lower() in wanted:
             found[image_key(path.relative_to(folder))].append(path)
-    for first, *others in found.values():
+    for key, paths in found.items():
+        found[key] = first, *others = [path for path in paths if path.suffix.lower() not in PHONE_SUFFIXES] or paths
         if others:
             raise UserError(f"{first} and {others[0]} have the same name. Keep only the one that you mean.")
     return {key: paths[0] for key, paths in found.items()}

@@ -69,7 +69,7 @@ def load_parts(path: Path, textured: bool) -> Parts:
     import trimesh
 
     size, suffix = require_file(path, "mesh").stat().st_size, path.suffix.lower()
-    if suffix not in {*SUFFIXES, ".off", ".xyz"}:  # trimesh would unpack archives, too
+    if suffix not in {*SUFFIXES, ".off"}:  # trimesh would unpack archives, too
         raise UserError(f"{path} is not in a mesh format that is read: {', '.join(sorted(SUFFIXES))}.")
     require_size(path, size=size)
     with _reading(path), path.open("rb") as file:
@@ -82,8 +82,6 @@ def load_parts(path: Path, textured: bool) -> Parts:
             stated = int.from_bytes(file.read(84)[80:], "little")
             require_size(path, faces=stated if size == 84 + 50 * stated else count_in(path, b"endfacet"))
             file.seek(0)
-        elif suffix == ".xyz":
-            require_size(path, points=count_in(path, b"\n"))
         source = obj.source if obj else (gltf and gltf.source) or file
         scene = trimesh.load_scene(source, suffix[1:], files, process=False, skip_materials=not textured)
         if gltf:

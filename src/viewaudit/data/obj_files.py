@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from viewaudit.data.named_files import file_named_by, missing_file
 from viewaudit.data.shape_limits import count_in, require_size
+from viewaudit.files import read_text
 
 # Where Google Scanned Objects keep the texture that their material files misplace or lack.
 TEXTURE_PLACES = ("texture.png", "../materials/textures/texture.png")
@@ -23,7 +24,7 @@ class ColourMap(NamedTuple):
 def _text(path: Path) -> str:
     """Each statement follows a line break directly, and there are no comments."""
     require_size(path, size=path.stat().st_size)
-    text = "\n" + path.read_text("utf-8-sig", errors="replace").replace("\t", " ")
+    text = "\n" + read_text(path, errors="replace").replace("\t", " ")
     text = re.sub(r"\n(?: *#.*| +)", "\n", text)
     # Names may hold a #, as 3ds Max's "Material #25" does.
     return re.sub(r"(\n(?:v[tn]?|f|K[ads]) [^#\n]*)#.*", r"\1", text) if "#" in text else text

@@ -9,12 +9,13 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from viewaudit.data.images import image_key, write_image
-from viewaudit.data.mesh_files import TURNS_TO_Z_UP, find_meshes, read_mesh
+from viewaudit.data.mesh_files import GLTF, TURNS_TO_Z_UP, find_meshes, read_mesh
 from viewaudit.data.render_folders import LIST
 from viewaudit.data.views import random_light
 from viewaudit.errors import UserError, choose, require_file, require_outside
 from viewaudit.files import read_json, to_json, write_text
 from viewaudit.geometry.cameras import CameraBand, opengl_worldtocams, orbit_viewmats, pinhole
+from viewaudit.geometry.meshes import Mesh
 from viewaudit.geometry.raster import render_mesh
 from viewaudit.progress import progress
 from viewaudit.threads import ordered_map
@@ -28,7 +29,7 @@ VIEWS_AT_ONCE = 12
 class Rendering:
     views: int
     size: int
-    up: str
+    up: str | None  # None: as each format has it
     seed: int
     whole_sphere: bool
 
@@ -69,9 +70,9 @@ def _require_own(out: Path, rendering: Rendering) -> None:
         raise UserError(f"{out} holds other files. Choose a new or empty folder.")
 
 
-def _write_views(file: Path, name: str, folder: Path, rendering: Rendering) -> None:
+def _write_views(mesh: Mesh, name: str, folder: Path, rendering: Rendering) -> None:
     """An object's cameras and light depend on its name and the seed, and not on the other objects."""
-    mesh, size = read_mesh(file, rendering.up).in_unit_cube(), rendering.size
+    mesh, size = mesh.in_unit_cube(), rendering.size
     rng = np.random.default_rng([rendering.seed, _number(name)])
     light, band = random_light(rng), CameraBand((-90, 90)) if rendering.whole_sphere else CameraBand()
     orbits = band.sample(rng, rendering.views)
@@ -87,10 +88,16 @@ def _write_views(file: Path, name: str, folder: Path, rendering: Rendering) -> N
         list(ordered_map(write, enumerate(render_mesh(mesh, viewmats, pinhole(size, size), size, light), start)))
 
 
+def _digest(mesh: Mesh) -> str:
+    """Of what is drawn, which may come from several files. Single precision hides how a library rounded."""
+    surface = (own.astype(np.float32) for own in (mesh.vertices, mesh.faces, mesh.vertex_uvs, mesh.vertex_colours))
+    return hashlib.sha256(b"".join(own.tobytes() for own in (*surface, mesh.texture))).hexdigest()
+
+
 def _render_object(file: Path, folder: Path, rendering: Rendering) -> bool:
     """Whether it had to be rendered. Its folder appears whole, or not at all."""
-    with require_file(file, "mesh").open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
+    mesh = read_mesh(file, rendering.up or ("y" if file.suffix.lower() in GLTF else "z"))
+    digest = _digest(mesh)
     if folder.exists():
         if not (folder / SOURCE).is_file() or (folder / SOURCE).read_text("utf-8") != digest:
             raise UserError(f"{folder} was not rendered from {file} as it is now. Delete it to render it again.")
@@ -98,7 +105,7 @@ def _render_object(file: Path, folder: Path, rendering: Rendering) -> bool:
     draft = folder.with_name(".draft")
     shutil.rmtree(draft, ignore_errors=True)  # a killed run's
     try:
-        _write_views(file, folder.name, draft, rendering)
+        _write_views(mesh, folder.name, draft, rendering)
         write_text(draft / SOURCE, digest)
         draft.rename(folder)
     finally:
@@ -108,7 +115,7 @@ def _render_object(file: Path, folder: Path, rendering: Rendering) -> bool:
 
 def render_set(meshes: Path, out: Path, rendering: Rendering) -> Outcome:
     """A mesh, or every mesh below a folder. One that cannot be read does not stop the rest."""
-    choose("up axis", rendering.up, TURNS_TO_Z_UP)
+    choose("up axis", rendering.up or "z", TURNS_TO_Z_UP)
     require_outside(out, meshes)
     files, outcome = _named_meshes(meshes), Outcome(0, 0, [])
     _require_own(out, rendering)

@@ -1,10 +1,12 @@
 """What a store holds, and removing what is not needed. Only files that the store can prove its own are removed."""
 
+import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from filelock import Timeout
 from viewaudit.errors import UserError
 from viewaudit.files import remove
 from viewaudit.runs.manifests import MANIFEST, RUN_NAME, read_stored_manifest
-from viewaudit.runs.store import LOCKS, RECORD, DamagedRunError, Run, RunStore, lock, work_folder
+from viewaudit.runs.store import DONE, LOCKS, RECORD, DamagedRunError, Run, RunStore, lock, work_folder
 
 FINISHED, UNFINISHED, RUNNING, DAMAGED = "finished", "unfinished", "running", "damaged"
 EMPTIED, NEWER = "artefacts removed", "newer format"
@@ -26,7 +28,7 @@ class Entry:
     state: str
     date: str
     size: int  # bytes
-    tables: list[str]  # the profiles whose manifests list it
+    tables: list[str]  # the profiles whose manifests list it, or a run that read its artefacts
     run: Run | None  # if its record is sound
 
 
@@ -86,6 +88,17 @@ def _entry(store: RunStore, name: str, tables: list[str], verify: bool) -> Entry
     return Entry(name, state, date, size_of(final) + size_of(work), tables, run)
 
 
+def _with_inputs_marked(entries: list[Entry]) -> Iterator[Entry]:
+    """A configuration names its input files by their hashes, and some are other runs' artefacts."""
+    readers = defaultdict(set)
+    for entry in entries:
+        for digest in re.findall(r"[0-9a-f]{64}", json.dumps(entry.run.config)) if entry.run else ():
+            readers[digest].update(entry.tables)
+    for entry in entries:
+        digests = entry.run.record["artefacts"].values() if entry.run else ()
+        yield replace(entry, tables=sorted(set(entry.tables).union(*(readers[own] for own in digests))))
+
+
 def list_runs(out: Path, verify: bool = False) -> list[Entry]:
     """Oldest first. Records are always checked, but artefacts are read only to `verify` them."""
     store, users = RunStore(out / "results"), defaultdict(set)
@@ -98,19 +111,19 @@ def list_runs(out: Path, verify: bool = False) -> list[Entry]:
         for path in store.folder.glob("*")
         if RUN_NAME.fullmatch(path.name.removeprefix("."))
         and path.is_dir()
-        and (path.name.startswith(".") or (path / RECORD).exists())
+        and (store.folder / LOCKS / path.name[1:] if path.name.startswith(".") else path / RECORD).exists()
     }
-    entries = (_entry(store, name, sorted(users[name]), verify) for name in found)
-    return sorted(entries, key=lambda entry: (entry.date, entry.name))
+    entries = [_entry(store, name, sorted(users[name]), verify) for name in found]
+    return sorted(_with_inputs_marked(entries), key=lambda entry: (entry.date, entry.name))
 
 
-def removable(out: Path, entry: Entry, artefacts_only: bool) -> list[Path]:
+def removable(out: Path, entry: Entry, unused: bool, artefacts_only: bool) -> list[Path]:
     """An artefact that differs from its record may hold the user's work, so it stays, and the record with it."""
     work, run = work_folder(out.absolute() / "results", entry.name), entry.run
     if entry.state in (RUNNING, NEWER):
         return []
-    paths = [work] if work.is_dir() and not artefacts_only else []
-    if run and not run.folder.is_symlink() and (artefacts_only or not entry.tables):
+    paths = [work] if work.is_dir() and not (artefacts_only or (work / DONE).exists()) else []
+    if run and not run.folder.is_symlink() and (artefacts_only or (unused and not entry.tables)):
         present = [name for name in run.record["artefacts"] if (run.folder / name).exists()]
         ours = [run.folder / name for name in present if run.is_unaltered(name)]
         paths += ours + [run.folder / RECORD] * (len(ours) == len(present) and not artefacts_only)

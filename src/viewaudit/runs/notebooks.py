@@ -15,7 +15,7 @@ from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
-from viewaudit.files import NO_ROOM, NoRoomError, no_room, read_json, replace_durably, writing
+from viewaudit.files import NO_ROOM, NoRoomError, no_room, replace_durably, writing
 from viewaudit.networks import MissingNetworkError
 from viewaudit.runs.fingerprints import PACKAGE
 from viewaudit.runs.kernels import Kernel
@@ -25,7 +25,6 @@ from viewaudit.typed_values import with_numbers
 # A wheel carries them inside the package, and a checkout beside it.
 NOTEBOOKS = PACKAGE / "notebooks" if (PACKAGE / "notebooks").is_dir() else PACKAGE.parents[1] / "notebooks"
 _RUNNER_PARAMETERS = ("profile", "out", "overrides")
-_INJECTED = "injected-parameters"
 _UNFINISHED = ".unfinished"
 
 
@@ -47,22 +46,6 @@ def find_notebooks(names: Sequence[str]) -> list[Path]:
         raise unknown_name("notebook", name, bundled)
 
     return [find(name) for name in names] or list(bundled.values())
-
-
-def edited_copy(notebook: Path) -> Path:
-    """In place of a bundled notebook, its copy in this folder if that differs, as after `viewaudit init`."""
-    copy = Path(notebook.name)
-    edited = notebook.parent == NOTEBOOKS and copy.is_file() and _sources(copy) != _sources(notebook)
-    return copy if edited else notebook
-
-
-def _sources(notebook: Path) -> list[str]:
-    """Without the outputs, or the parameters that papermill adds."""
-    try:
-        cells = read_json(notebook)["cells"]
-        return ["".join(own["source"]) for own in cells if _INJECTED not in own["metadata"].get("tags", ())]
-    except (KeyError, TypeError) as error:
-        raise UserError(f"{notebook} is not a notebook.") from error
 
 
 def _own_defaults(notebook: Path) -> dict[str, Any]:

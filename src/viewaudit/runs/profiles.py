@@ -196,7 +196,7 @@ def _overridden(profile: Profile, overrides: Mapping[str, Any], folder: Path) ->
 
 
 def _read_profile_file(path: Path) -> Profile:
-    settings = read_yaml(path)
+    settings = read_yaml(path) or {}
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold keys and values, such as `base: quick`.")
     return _overridden(choose("base profile", str(settings.pop("base", "quick")), PROFILES), settings, path.parent)
