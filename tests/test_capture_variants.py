@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -10,6 +9,7 @@ import pycolmap
 import pytest
 import torch
 import trimesh
+from capped_python import printed_under_cap
 from PIL import Image
 
 from viewaudit.data.capture_files import MAX_VIEWS, find_capture
@@ -62,7 +62,7 @@ def test_a_model_that_lies_is_refused(name, old, new, message, scene):
         read_capture(find_capture(scene))
 
 
-def test_a_model_without_points_is_triangulated(scene, tmp_path, viewaudit):
+def test_a_failure_to_triangulate_is_named(scene, tmp_path, viewaudit):
     assert has_points(scene / "sparse")
     (scene / "sparse" / "points3D.txt").write_text("")
     errors = viewaudit("splat", scene, "--method", "3dgs", "--steps", 1, "--out", tmp_path / "out")[2]
@@ -89,6 +89,63 @@ def test_nerfstudios_distortion_is_used_or_refused(tmp_path):
         read_transforms(write_frames(tmp_path, "a", **lens, k4=0.1))
 
 
+def lens_by_hand(x, y, k1, k2, p1=0, p2=0, k3=0, k4=0, k5=0, k6=0):
+    """OpenCV's rational model, as its documentation gives it."""
+    r2 = x * x + y * y
+    radial = (1 + k1 * r2 + k2 * r2**2 + k3 * r2**3) / (1 + k4 * r2 + k5 * r2**2 + k6 * r2**3)
+    return x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+@pytest.mark.parametrize(
+    ("model", "focals", "terms"),
+    [("RADIAL", [180], [-0.2, 0.08]), ("FULL_OPENCV", [180, 190], [0.3, -0.1, 0.01, -0.02, 0.2, 0.1, 0.15, -0.25])],
+)
+def test_every_undistorted_pixel_comes_from_where_the_lens_put_it(model, focals, terms, factor, tmp_path):
+    (tmp_path / "images").mkdir()
+    (tmp_path / "sparse").mkdir()
+    rows, columns = np.indices((180, 240), np.uint8)
+    for name in "abc":  # each pixel's colour is its own place
+        Image.fromarray(np.dstack([columns, rows, rows])).save(tmp_path / "images" / f"{name}.png")
+    camera = " ".join(map(str, [1, model, 240, 180, *focals, 116, 93, *terms]))
+    poses = "".join(f"{number} 1 0 0 0 0 0 0 1 {name}.png\n\n" for number, name in enumerate("abc"))
+    for name, text in {"cameras": camera, "images": poses, "points3D": ""}.items():
+        (tmp_path / "sparse" / f"{name}.txt").write_text(text)
+    view = read_capture(find_capture(tmp_path, factor)).test[0]
+    v, u = np.indices(view.image.shape[:2]) + 0.5
+    x, y = lens_by_hand((u - view.K[0, 2]) / view.K[0, 0], (v - view.K[1, 2]) / view.K[1, 1], *terms)
+    errors = view.image[..., :2] + 0.5 - np.dstack([focals[0] * x + 116, focals[-1] * y + 93])
+    assert np.abs(errors).max() < 1.5
+    assert errors.std() < 0.45  # rounding alone gives 0.29
+
+
+@pytest.mark.parametrize(
+    ("lists", "train", "test", "words"),
+    [
+        ({"train": "abc", "val": "d", "test": "e"}, "abc", "e", "train_filenames and tested on test_filenames"),
+        ({"train": "abc", "val": "d", "test": "ab"}, "abc", "d", "tested on val_filenames"),
+        ({"train": "abc", "test": "cd"}, "abc", "d", "less 1 that it also lists for training"),
+        ({"train": "abc", "test": ""}, "abc", "de", "tested on the unlisted photos"),
+        ({"test": "b", "val": "c"}, "ade", "b", "trained on the unlisted photos"),
+        ({"train": "abcde", "test": "a"}, None, None, "leaves no photo out of training"),
+        ({"train": "az", "test": "b"}, None, None, "z.jpg in train_filenames, but has no frame"),
+    ],
+)
+def test_nerfstudios_lists_are_the_split(lists, train, test, words, tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in "abcde":
+        Image.new("RGB", (40, 20)).save(tmp_path / "images" / f"{name}.png")
+    keys = {f"{role}_filenames": [f"./images/{name}.jpg" for name in names] for role, names in lists.items()}
+    write_frames(tmp_path, "edcba", w=40, h=20, fl_x=30, **keys)
+    if train is None:
+        with pytest.raises(UserError, match=words):
+            read_capture(find_capture(tmp_path))
+    else:
+        found = read_capture(find_capture(tmp_path))
+        assert ["".join(view.name for view in views) for views in (found.train, found.test)] == [train, test]
+        assert words in found.split
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a memory cap")
 @pytest.mark.parametrize(("count", "message"), [(MAX_VIEWS + 1, "10,001 photos"), (90, "4.3 billion pixels")])
 def test_a_capture_past_a_limit_is_refused_under_a_memory_cap(count, message, tmp_path):
@@ -97,12 +154,12 @@ def test_a_capture_past_a_limit_is_refused_under_a_memory_cap(count, message, tm
     for index in range(90):
         shutil.copy(tmp_path / "photo.png", tmp_path / "images" / f"{index}.png")
     write_frames(tmp_path, map(str, range(count)), w=8000, h=6000, fl_x=6000)
-    code = (
-        "import pathlib, psutil, pycolmap, resource, sys; from viewaudit.data import capture_files, colmap;"
-        "resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**27,) * 2);"
-        "colmap.read_capture(capture_files.find_capture(pathlib.Path(sys.argv[1]), 1))"
-    )
-    assert message in subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True).stderr
+    imports = "import pycolmap; from viewaudit.data import capture_files, colmap"
+    work = """try:
+    colmap.read_capture(capture_files.find_capture(Path(sys.argv[1]), 1))
+except colmap.UserError as error:
+    print(error)"""
+    assert message in printed_under_cap(imports, work, tmp_path)[0]
 
 
 def test_another_reader_finds_every_field_where_the_original_viewer_does(tmp_path):

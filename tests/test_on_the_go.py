@@ -8,6 +8,8 @@ import pycolmap
 import pytest
 from scipy.spatial import KDTree
 
+from viewaudit.audit.workbook import open_workbook
+from viewaudit.audit.workload import workload
 from viewaudit.data.capture_files import find_capture
 from viewaudit.data.colmap import read_capture, write_capture
 from viewaudit.data.images import write_image
@@ -83,7 +85,12 @@ def test_the_split_still_fits_a_colmap_model_that_lost_a_photo(folder, table, tm
         read_capture(find_capture(folder))
 
 
-def test_the_command_triangulates_points_on_the_true_surfaces(folder, table, tmp_path, viewaudit):
+@pytest.mark.parametrize("as_colmap", [False, True])
+def test_the_command_triangulates_points_on_the_true_surfaces(as_colmap, folder, table, tmp_path, viewaudit):
+    if as_colmap:
+        write_capture(folder := tmp_path / "posed", table.test + table.train, np.empty((0, 3)), np.empty((0, 3)))
+    book = open_workbook("quick", tmp_path, {"splatting.captures": [folder]})
+    assert [own.runs for own in workload(book) if own.what == "triangulations"] == [1]
     options = "--method", "3dgs", "--steps", 3, "--factor", 4, "--out", tmp_path / "out"
     status, _, errors = viewaudit("splat", folder, *options)
     assert (status, "20 training views" in errors) == (0, True), errors

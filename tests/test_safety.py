@@ -4,7 +4,6 @@ import gzip
 import os
 import pickle
 import re
-import subprocess
 import sys
 import tarfile
 import zipfile
@@ -13,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from capped_python import printed_under_cap
 
 from viewaudit import kernel_cache, processes
 from viewaudit.errors import UserError
@@ -72,11 +72,8 @@ def one_zipped(name, compression, path):
         archive.writestr(name, bytes(2**20))
 
 
-CAPPED = """import pathlib, psutil, resource, sys
-from viewaudit.data.archives import UserError, unpack
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**28,) * 2)
-try:
-    unpack(*map(pathlib.Path, sys.argv[1:]), 0.5)
+UNPACK = """try:
+    unpack(*map(Path, sys.argv[1:]), 0.5)
 except UserError as error:
     print(error)"""
 
@@ -94,6 +91,6 @@ except UserError as error:
 )
 def test_an_archive_is_refused_under_a_memory_cap_with_nothing_written(write, words, tmp_path):
     write(archive := tmp_path / "archive")
-    result = subprocess.run([sys.executable, "-c", CAPPED, archive, tmp_path / "out"], capture_output=True, text=True)
-    assert words in result.stdout, result.stderr
+    imports = "from viewaudit.data.archives import UserError, unpack"
+    assert words in printed_under_cap(imports, UNPACK, archive, tmp_path / "out")[0]
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [archive]

@@ -61,8 +61,12 @@ def find_features(store: RunStore, source: CaptureSource, choice: FeatureChoice)
     return splats.Features(extractor.label, store.run(features.features, config).folder / features.FEATURES)
 
 
+def needs_points(source: CaptureSource) -> bool:
+    return not (source.files.model and has_points(source.files.model))
+
+
 def with_points(store: RunStore, source: CaptureSource) -> CaptureSource:
-    if source.files.model and has_points(source.files.model):
+    if not needs_points(source):
         return source
     triangulated: Path = store.run(points.points, source.files.at_least(TRIANGULATION_SIDE)).folder / points.POINTS
     return replace(source, points=triangulated)

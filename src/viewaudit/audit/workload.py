@@ -7,7 +7,7 @@ from typing import NamedTuple
 from viewaudit.audit import needs, spotless_study, zero123_study
 from viewaudit.audit import zero123_plan as plan
 from viewaudit.audit.method_names import FIELD_METHODS, OURS
-from viewaudit.audit.splat_runs import FILES
+from viewaudit.audit.splat_runs import FILES, needs_points
 from viewaudit.audit.spotless_plan import MAIN, UNCLUTTERED
 from viewaudit.audit.workbook import Workbook
 from viewaudit.data.images import find_images
@@ -102,7 +102,7 @@ def _spotless(book: Workbook) -> Iterator[Batch]:
     views = {key: len(find_images(found[key].files.images)) if key in found else usual for key in captures}
     if built_in:
         yield Batch("built-in scenes", len(captures), 2 * sum(views.values()) * PNG_BYTES * pixels)
-    if unposed := sum(not own.files.model for own in found.values()):
+    if unposed := sum(map(needs_points, found.values())):
         yield Batch("triangulations", unposed, 0.0)
     feature_bytes = {"sd21": SD_FEATURE_BYTES, "dinov2": 2 * 384 * 0.75 * (sizes.feature_side / PATCH) ** 2}
     if extracted := {key: kind for key, kind in needs.feature_kinds(book).items() if kind != FILES}:

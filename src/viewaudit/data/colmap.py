@@ -13,8 +13,8 @@ from viewaudit.data.captures import Capture, View
 from viewaudit.data.colmap_models import read_points, read_poses
 from viewaudit.data.images import find_images, image_key, open_image, read_header, to_uint8, write_image
 from viewaudit.data.poses import Posed, checked_camera
-from viewaudit.data.splits import Split, listed_split, named_split, regular_split
-from viewaudit.data.transforms import read_transforms
+from viewaudit.data.splits import Split, filename_split, listed_split, named_split, regular_split
+from viewaudit.data.transforms import read_filename_lists, read_transforms
 from viewaudit.data.undistortion import resample, undistortion
 from viewaudit.errors import UserError
 
@@ -42,13 +42,18 @@ def _frames(files: CaptureFiles, photos: dict[str, Path]) -> list[Posed]:
 def _posed_and_split(files: CaptureFiles, photos: dict[str, Path]) -> tuple[list[Posed], Split]:
     posed = read_poses(files.model) if files.model else _frames(files, photos)
     names = [entry.name for entry in posed]
+
+    def frames() -> list[PurePosixPath]:
+        return [frame.name for frame in _frames(files, photos)] if files.model else names
+
+    if files.transforms and (lists := read_filename_lists(files.transforms)):
+        return posed, filename_split(names, files.transforms, frames(), lists)
     if by_name := named_split(names):
         return posed, by_name
     if not files.split:
         return posed, regular_split(len(names))
     if files.transforms:
-        frames = [frame.name for frame in _frames(files, photos)] if files.model else names
-        return posed, listed_split(names, files.split, frames)
+        return posed, listed_split(names, files.split, frames())
     on_disk = [PurePosixPath(*path.relative_to(files.images).parts) for path in photos.values()]
     return posed, listed_split(names, files.split, on_disk, may_hold_strays=True)
 

@@ -1,6 +1,6 @@
 """Dividing a capture's photos into training, test and clean views."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from viewaudit.files import read_json
 
 TEST_EVERY, MIN_VIEWS = 8, 3
 ROLES = "clutter", "extra", "clean"  # what both datasets call training, test and clean views
+FILENAME_LISTS = "train_filenames", "test_filenames", "val_filenames"
 
 
 class Split(NamedTuple):
@@ -54,6 +55,36 @@ def listed_split(
     if shared := set(test) & {*train, *clean}:
         raise UserError(f"{path} lists {names[min(shared)]} both for training and for the test.")
     return Split(train, test, clean, f"trained on 'clutter' and tested on 'extra' of {path.name}")
+
+
+def filename_split(
+    names: Sequence[PurePosixPath],
+    path: Path,
+    frames: Sequence[PurePosixPath],
+    lists: Mapping[str, Sequence[PurePosixPath]],
+) -> Split:
+    """nerfstudio's. The test is the first of its two other lists that has photos which are not for training."""
+    known, posed = set(map(image_key, frames)), {image_key(name): index for index, name in enumerate(names)}
+    listed = {}
+    for key, own in lists.items():
+        if strays := [name for name in own if image_key(name) not in known]:
+            raise UserError(f"{path} lists {strays[0]} in {key}, but has no frame for it.")
+        listed[key] = {posed[image_key(name)] for name in own if image_key(name) in posed}
+    trained_on, *held_out = FILENAME_LISTS
+    unlisted = set(range(len(names))).difference(*listed.values())
+    train = listed.get(trained_on, unlisted)
+    tests = {key: listed.get(key, set()) - train for key in held_out} | {"the unlisted photos": unlisted - train}
+    tested_on = next((key for key, own in tests.items() if own), None)
+    if not (train and tested_on):
+        raise UserError(
+            f"{path} leaves no photo {'out of training' if train else 'for training'}, with its {' and '.join(lists)}. "
+            f"Change that, or remove the lists to hold out every {TEST_EVERY}th photo."
+        )
+    trained_on = trained_on if trained_on in listed else "the unlisted photos"
+    description = f"trained on {trained_on} and tested on {tested_on} of {path.name}"
+    if shared := len(listed.get(tested_on, set()) & train):
+        description += f", less {shared} that it also lists for training"
+    return Split(sorted(train), sorted(tests[tested_on]), [], description)
 
 
 def regular_split(count: int) -> Split:

@@ -11,6 +11,7 @@ import numpy as np
 from viewaudit.data.capture_files import require_few_views
 from viewaudit.data.images import SUFFIXES
 from viewaudit.data.poses import Posed, checked_camera, in_order
+from viewaudit.data.splits import FILENAME_LISTS
 from viewaudit.errors import UserError
 from viewaudit.files import read_json
 from viewaudit.geometry.cameras import swap_opengl_opencv
@@ -53,17 +54,31 @@ def _camera(given: dict[str, Any]) -> Any:
     return checked_camera(model, width, height, parameters + [given.get(term, 0) for term in terms.split()])
 
 
+def _photo_name(file_path: str) -> PurePosixPath:
+    text = re.sub(r"^(.*/)?images(_\d+)?/", "", file_path.replace("\\", "/"), flags=re.IGNORECASE)
+    return PurePosixPath(text if PurePosixPath(text).suffix.lower() in SUFFIXES else f"{text}.png")
+
+
 def _posed(frame: dict[str, Any], photo_size: PhotoSize | None) -> Posed:
-    text = re.sub(r"^(.*/)?images(_\d+)?/", "", frame["file_path"].replace("\\", "/"), flags=re.IGNORECASE)
-    name = PurePosixPath(text if PurePosixPath(text).suffix.lower() in SUFFIXES else f"{text}.png")
+    name = _photo_name(frame["file_path"])
     camtoworld = np.vstack([np.array(frame["transform_matrix"], float)[:3], [0, 0, 0, 1]])
     rotation = camtoworld[:3, :3]
     rigid = np.isfinite(camtoworld).all() and np.allclose(rotation.T @ rotation, np.eye(3), atol=1e-2)
     if not (rigid and np.linalg.det(rotation) > 0):
-        raise ValueError(f"the transform_matrix of {text} is not a rotation and a shift")
+        raise ValueError(f"the transform_matrix of {name} is not a rotation and a shift")
     if photo_size and not frame.keys() & {"w", "h", "fl_x", "fl_y", "cx", "cy"}:  # angles hold at any size
         frame = frame | dict(zip("wh", photo_size(name), strict=True))
     return Posed(name, _camera(frame), np.linalg.inv(swap_opengl_opencv(camtoworld)))
+
+
+def read_filename_lists(path: Path) -> dict[str, list[PurePosixPath]]:
+    """Those of nerfstudio's train_filenames, test_filenames and val_filenames that the file fills."""
+    given = read_json(path)
+    lists = {key: given[key] for key in FILENAME_LISTS if isinstance(given, dict) and given.get(key)}
+    for key, names in lists.items():
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise UserError(f"In {path}, {key} must be a list of file names.")
+    return {key: list(map(_photo_name, names)) for key, names in lists.items()}
 
 
 def read_transforms(path: Path, photo_size: PhotoSize | None = None) -> list[Posed]:
