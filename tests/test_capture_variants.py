@@ -62,6 +62,12 @@ def test_a_model_that_lies_is_refused(name, old, new, message, scene):
         read_capture(find_capture(scene))
 
 
+def test_an_empty_file_of_cameras_is_the_one_named(scene):
+    (scene / "sparse" / "cameras.txt").write_text("")
+    with pytest.raises(UserError, match=r"cameras\.txt .* holds no camera"):
+        read_capture(find_capture(scene))
+
+
 def test_a_failure_to_triangulate_is_named(scene, tmp_path, viewaudit):
     assert has_points(scene / "sparse")
     (scene / "sparse" / "points3D.txt").write_text("")

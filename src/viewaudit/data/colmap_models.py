@@ -118,6 +118,8 @@ def read_poses(folder: Path) -> list[Posed]:
             int(key): checked_camera(model, int(width), int(height), parameters)
             for key, model, width, height, *parameters in records
         }
+        if not cameras:
+            raise ValueError("it holds no camera")
     with _records(folder, "images") as records:
         listed = list(records)
         require_few_views(len(listed), folder)

@@ -36,6 +36,8 @@ def _camera(given: dict[str, Any]) -> Any:
         return float(given.get(f"fl_{axis}") or side / 2 / math.tan(float(given[f"camera_angle_{axis}"]) / 2))
 
     width, height = round(float(given["w"])), round(float(given["h"]))
+    if not (given.get("fl_x") or given.get("camera_angle_x")):
+        raise ValueError("it gives no focal length, as fl_x or as camera_angle_x")
     fx = focal("x", width)
     fy = focal("y", height) if given.get("fl_y") or given.get("camera_angle_y") else fx
     model = given.get("camera_model", "OPENCV_FISHEYE" if given.get("is_fisheye") else "OPENCV")
