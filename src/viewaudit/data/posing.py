@@ -27,8 +27,16 @@ DOUBLED_BELOW = 1200  # SIFT starts from twice the size only in photos whose lon
 SIFT_SIDE, SIFT_BATCH = 2000, 4 * WORKERS
 RANSAC = {"min_num_trials": 20, "max_num_trials": 300}  # a pair that needs more has few true matches to give
 MIN_SEEN_POINTS = 30  # a camera that fewer points agree with is probably misplaced
+# An exact step costs the square of the cameras that see each point, so past 100 photos it is found by iteration.
+SOLVER = {
+    "auto_select_solver_type": True,
+    "max_num_images_direct_dense_cpu_solver": 0,
+    "max_num_images_direct_sparse_cpu_solver": 100,
+}
 # The longest tracks are enough to place the cameras. Every point is triangulated and adjusted afterwards.
-FIRST_ROUND = {"mapper": {"track_required_tracks_per_view": 100, "ba_num_iterations": 2}}
+FIRST_ROUND = {
+    "mapper": {"track_required_tracks_per_view": 100, "ba_num_iterations": 2, "bundle_adjustment": {"ceres": SOLVER}}
+}
 SECOND_ROUND = {"multiple_models": False, "ba_global_max_refinements": 2, "ba_global_function_tolerance": 1e-5}
 ADVICE = "Walk round a still, textured scene in small steps, so that each photo shares most of its view with the last."
 
