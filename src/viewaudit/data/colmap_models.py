@@ -4,7 +4,6 @@ pycolmap's own reader exhausts memory on a cut-off file, ends a name at its firs
 when an editor has removed blank lines.
 """
 
-import json
 import re
 import struct
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ import numpy as np
 from viewaudit.data.capture_files import require_few_views
 from viewaudit.data.poses import Posed, checked_camera, in_order
 from viewaudit.errors import UserError
+from viewaudit.files import read_text
 
 MIN_POINTS = 4
 
@@ -69,8 +69,7 @@ def _binary_records(path: Path) -> Iterator[Record]:
 
 
 def _text_records(path: Path) -> Iterator[Record]:
-    data, count = path.read_bytes(), 0
-    text = data.decode(json.detect_encoding(data))
+    text, count = read_text(path), 0
     for line in map(str.strip, text.splitlines()):
         if line and not line.startswith("#") and (record := _PARSERS[path.stem][1](line)):
             count += 1
