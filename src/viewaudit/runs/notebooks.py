@@ -7,11 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import papermill
 import yaml
 from filelock import FileLock
 from jupyter_core.utils import run_sync
-from nbclient.exceptions import DeadKernelError
 from pydantic import TypeAdapter, ValidationError
 
 from viewaudit.errors import NotebookError, UnavailableError, UserError, unknown_name
@@ -49,6 +47,8 @@ def find_notebooks(names: Sequence[str]) -> list[Path]:
 
 
 def _own_defaults(notebook: Path) -> dict[str, Any]:
+    import papermill  # it takes two seconds, which finding and copying notebooks need not wait for
+
     try:
         declared = papermill.inspect_notebook(_literal(notebook), parameters={})
         return {name: ast.literal_eval(p["default"]) for name, p in declared.items() if name not in _RUNNER_PARAMETERS}
@@ -103,6 +103,9 @@ def run_notebooks(plan: Mapping[Path, dict[str, Any]], executed: Path, kernel: K
 
 def _execute(notebook: Path, copy: Path, parameters: dict[str, Any], label: str, manager: Any) -> None:
     """papermill rewrites its file in place after each cell, so only a whole run replaces the earlier `copy`."""
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
     bar = {"desc": label, "leave": False, "disable": not sys.stderr.isatty()}
     draft, failed = copy.parent / _UNFINISHED / copy.name, copy.with_suffix(".failed.ipynb")
     try:
